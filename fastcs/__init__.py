@@ -1,0 +1,1 @@
+"""Anytime-valid confidence sequences for generalised linear models, and bandit algorithms built on them."""

@@ -1,0 +1,66 @@
+"""Checks of arguments. Each returns the value in the form that kernels need, or raises an error that names it."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+MAX_PARAMETERS = 4096  # each copy of a Hessian then takes 134 MB, and inverting it about a minute
+MAX_BYTES = 2**34  # for any one array that a request needs
+
+
+def number(name: str, value: Any, above: float = 0.0, below: float = math.inf) -> float:
+    """A real number strictly between two limits; by default, a positive one."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not above < float(value) < below:
+        upper = "finite" if below == math.inf else f"less than {below:g}"
+        raise ValueError(f"{name} must be greater than {above:g} and {upper}, not {value!r}")
+    return float(value)
+
+
+def count(name: str, value: Any, least: int = 1, most: int = 2**62) -> int:
+    """A whole number between two limits. A float such as 1e6 will do."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if not (least <= float(value) <= most and float(value).is_integer()):
+        limits = f"of at least {least}" if float(value) <= most else f"of at most {most}"
+        raise ValueError(f"{name} must be a whole number {limits}, not {value!r}")
+    return int(value)  # type: ignore[call-overload]
+
+
+def dimension(dim: Any, logits: int = 1) -> int:
+    size = count("dim", dim) * logits
+    if size > MAX_PARAMETERS:
+        need = f"each {size} x {size} matrix would need {8 * size**2 / 1e9:.3g} GB"
+        raise ValueError(f"dim={dim} gives {size} parameters, and the limit is {MAX_PARAMETERS}: {need}")
+    return int(dim)
+
+
+def fits(what: str, size: float) -> None:
+    """Refuse a request for `size` bytes that is over the limit."""
+    if size > MAX_BYTES:
+        raise ValueError(f"{what} would need {size / 1e9:.3g} GB, and the limit is {MAX_BYTES / 1e9:.3g} GB")
+
+
+def array(name: str, value: Any) -> np.ndarray:
+    """A C-contiguous float64 array, which may share the value's memory: never write to it."""
+    try:
+        raw = np.asarray(np.ma.filled(value.astype(float), np.nan) if np.ma.isMaskedArray(value) else value)
+        if raw.dtype.kind not in "biufO":
+            raise TypeError(f"its dtype is {raw.dtype}")
+        if raw.dtype.kind == "O" and hasattr(value, "to_numpy"):  # a table with mixed or nullable columns
+            raw = value.astype(float).to_numpy()
+        return np.require(raw, np.float64, ["C", "A"])
+    except (TypeError, ValueError, OverflowError) as error:
+        raise TypeError(f"{name} must be a rectangular array of real numbers: {error}") from None
+
+
+def finite(name: str, value: Any) -> np.ndarray:
+    """As `array`, with no NaN or infinity."""
+    result = array(name, value)
+    if not np.isfinite(result).all():
+        where = np.argwhere(~np.isfinite(np.atleast_1d(result)))[0].tolist()
+        raise ValueError(f"{name} must be finite, but has {np.atleast_1d(result)[tuple(where)]} at index {where}")
+    return result

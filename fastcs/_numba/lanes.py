@@ -1,0 +1,266 @@
+"""Explicit SIMD: `Lanes` is eight doubles that kernels treat as one number. LLVM splits it for narrower hardware.
+
+Loops over five coefficients or twenty arms are too short for the automatic vectoriser, whose order of summation also
+varies with the trip count. Arrays read this way are padded to a whole number of lanes.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin, models, register_model
+
+WIDTH = 8
+REALS, WORDS, _FLAGS, _ORDER = (ir.VectorType(t, WIDTH) for t in (ir.DoubleType(), *map(ir.IntType, (64, 1, 32))))
+
+
+class _LanesType(types.Type):
+    pass
+
+
+LANES, _MASK = _LanesType("Lanes"), _LanesType("Mask")
+Lanes = Annotated[Any, LANES]
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, REALS if kind == LANES else _FLAGS)
+
+
+def padded(size: int) -> int:
+    """The least whole number of lanes' worth that holds `size` numbers."""
+    return -(-size // WIDTH) * WIDTH
+
+
+def zeros(*shape: int) -> np.ndarray:
+    """Zeros with the last axis padded, starting on a cache line so that no load straddles two."""
+    shape = (*shape[:-1], padded(shape[-1]))
+    size = int(np.prod(shape, dtype=object))
+    block = np.zeros(size + WIDTH)
+    start = -block.ctypes.data // 8 % WIDTH
+    return block[start : start + size].reshape(shape)
+
+
+def compact(builder: Any) -> None:
+    """Stop LLVM unrolling and vectorising the current function's short loops, which slows them and the compiler."""
+    builder.function.attributes.add("optsize")
+
+
+def view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
+    """A C-contiguous array of eight-byte items that owns nothing."""
+    strides = [cgutils.intp_t(8)]
+    for extent in shape[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], extent))
+    array = context.make_array(kind)(context, builder)
+    context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None)
+    return array._getvalue()
+
+
+def primitive(result: Any, key: Any = None) -> Callable[[Any], Callable[..., Any]]:
+    """Define a compiled-only function by its LLVM code. `result` is its type, or computes it from the arguments'."""
+
+    def define(emit: Any) -> Callable[..., Any]:
+        def generic(self: Any, args: Any, kws: Any) -> Any:
+            kind = result if isinstance(result, types.Type) else result(*args)
+            return kind and kind(*(types.int64 if isinstance(x, types.Integer) else x for x in args))
+
+        def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+            compact(builder)
+            return emit(context, builder, sig, *args)
+
+        template = type("Template", (AbstractTemplate,), {"key": key or emit, "generic": generic})
+        infer_global(key or emit, types.Function(template))
+        mixed = [(LANES, LANES), (LANES, types.Number), (types.Number, LANES), (LANES,)]
+        for pattern in mixed if key else [(types.VarArg(types.Any),)]:
+            lower_builtin(key or emit, *pattern)(lower)
+        return emit
+
+    return define
+
+
+def broadcast(builder: Any, value: Any) -> Any:
+    """One LLVM value in every lane."""
+    single = builder.insert_element(ir.VectorType(value.type, WIDTH)(None), value, cgutils.int32_t(0))
+    return builder.shuffle_vector(single, single, _ORDER(None))
+
+
+def _spread(context: Any, builder: Any, sig: Any, *args: Any) -> list[Any]:
+    """The arguments, with each plain number copied into every lane."""
+    return [
+        x if isinstance(kind, _LanesType) else broadcast(builder, context.cast(builder, x, kind, types.float64))
+        for kind, x in zip(sig.args, args, strict=True)
+    ]
+
+
+def _llvm(builder: Any, name: str, *args: Any) -> Any:
+    kind = ir.FunctionType(REALS, [REALS] * len(args))
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64"), args)
+
+
+def _operator(key: Any, result: Any, emit: Callable[..., Any]) -> None:
+    def accepts(*args: Any) -> Any:
+        return result if LANES in args and all(x == LANES or isinstance(x, types.Number) for x in args) else None
+
+    primitive(accepts, key)(lambda context, builder, *rest: emit(builder, *_spread(context, builder, *rest)))
+
+
+for _name, _code in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    for _key in (getattr(operator, _name), getattr(operator, "i" + _name)):
+        _operator(_key, LANES, lambda builder, a, b, code=_code: getattr(builder, code)(a, b, flags=["contract"]))
+for _name, _code in {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
+    _operator(getattr(operator, _name), _MASK, lambda builder, a, b, code=_code: builder.fcmp_ordered(code, a, b))
+_operator(operator.neg, LANES, lambda builder, a: builder.fneg(a))
+_operator(abs, LANES, lambda builder, a: _llvm(builder, "fabs", a))
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, reach: int) -> Any:
+    """The address of an element, with no wraparound. Under NUMBA_BOUNDSCHECK, `reach` more must follow it."""
+    array = context.make_array(kind)(context, builder, array)
+    shape = cgutils.unpack_tuple(builder, array.shape)
+    offset = cgutils.intp_t(0)
+    for axis, extent in enumerate(shape):
+        offset = builder.mul(offset, extent)
+        if axis < len(index):
+            offset = builder.add(offset, index[axis])
+            if context.enable_boundscheck:
+                last = builder.add(index[axis], cgutils.intp_t(reach * (axis == kind.ndim - 1)))
+                cgutils.do_boundscheck(context, builder, last, extent, axis)
+    return builder.gep(array.data, [offset], inbounds=True)
+
+
+def _lanes_at(context: Any, builder: Any, sig: Any, array: Any, index: Any, kind: Any = REALS) -> Any:
+    if sig.args[0].layout != "C" or len(index) != sig.args[0].ndim:
+        raise TypeError("lanes need a C-contiguous array and an index for each axis")
+    return builder.bitcast(_address(context, builder, sig.args[0], array, index, kind.count - 1), kind.as_pointer())
+
+
+@primitive(lambda array, *index: array.copy(ndim=array.ndim - len(index)))
+def row(context: Any, builder: Any, sig: Any, array: Any, *index: Any) -> Any:
+    """row(A, i, ...): the same view as A[i, ...], in far less code."""
+    shape = cgutils.unpack_tuple(builder, context.make_array(sig.args[0])(context, builder, array).shape)
+    data = _address(context, builder, sig.args[0], array, index, 0)
+    return view(context, builder, sig.return_type, data, shape[len(index) :])
+
+
+@primitive(LANES)
+def load(context: Any, builder: Any, sig: Any, array: Any, *index: Any) -> Any:
+    """load(A, ..., j): the lanes A[..., j : j + WIDTH]."""
+    return builder.load(_lanes_at(context, builder, sig, array, index), align=8)
+
+
+@primitive(types.none)
+def store(context: Any, builder: Any, sig: Any, array: Any, *rest: Any) -> Any:
+    """store(A, ..., j, lanes): write A[..., j : j + WIDTH]."""
+    builder.store(rest[-1], _lanes_at(context, builder, sig, array, rest[:-1]), align=8)
+    return context.get_dummy_value()
+
+
+@primitive(LANES)
+def splat(context: Any, builder: Any, sig: Any, x: Any) -> Any:
+    """splat(x): one number in every lane."""
+    return _spread(context, builder, sig, x)[0]
+
+
+@primitive(LANES)
+def iota(context: Any, builder: Any, sig: Any) -> Any:
+    """iota(): the lanes 0, 1, ..., WIDTH - 1."""
+    return REALS([float(lane) for lane in range(WIDTH)])
+
+
+@primitive(LANES)
+def where(context: Any, builder: Any, sig: Any, *args: Any) -> Any:
+    """where(mask, a, b), for a mask made by a comparison."""
+    return builder.select(*_spread(context, builder, sig, *args))
+
+
+@primitive(LANES)
+def maximum(context: Any, builder: Any, sig: Any, *args: Any) -> Any:
+    """maximum(a, b), which is b where either is NaN."""
+    return _larger(builder, *_spread(context, builder, sig, *args))
+
+
+@primitive(LANES)
+def minimum(context: Any, builder: Any, sig: Any, *args: Any) -> Any:
+    """minimum(a, b), which is b where either is NaN."""
+    a, b = _spread(context, builder, sig, *args)
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+@primitive(LANES)
+def sqrt(context: Any, builder: Any, sig: Any, x: Any) -> Any:
+    """sqrt(lanes)."""
+    return _llvm(builder, "sqrt", x)
+
+
+@primitive(LANES)
+def rint(context: Any, builder: Any, sig: Any, x: Any) -> Any:
+    """rint(lanes): the nearest whole numbers."""
+    return _llvm(builder, "rint", x)
+
+
+@primitive(LANES)
+def power_of_two(context: Any, builder: Any, sig: Any, k: Any) -> Any:
+    """power_of_two(lanes), for whole numbers from -1022 to 1023."""
+    biased = builder.bitcast(builder.fadd(k, REALS([2.0**52 + 1023] * WIDTH)), WORDS)
+    return builder.bitcast(builder.shl(biased, WORDS([52] * WIDTH)), REALS)
+
+
+@primitive(LANES)
+def exponent(context: Any, builder: Any, sig: Any, x: Any) -> Any:
+    """exponent(lanes): floor(log2), for positive normal numbers."""
+    biased = builder.lshr(builder.bitcast(x, WORDS), WORDS([52] * WIDTH))
+    shifted = builder.bitcast(builder.or_(biased, builder.bitcast(REALS([2.0**52] * WIDTH), WORDS)), REALS)
+    return builder.fsub(shifted, REALS([2.0**52 + 1023] * WIDTH))
+
+
+def _pick(builder: Any, a: Any, b: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(a, b, ir.VectorType(cgutils.int32_t, len(order))(order))
+
+
+def _reduce(builder: Any, x: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    while half := x.type.count // 2:
+        x = combine(*(_pick(builder, x, x, list(range(start, start + half))) for start in (0, half)))
+    return builder.extract_element(x, cgutils.int32_t(0))
+
+
+@primitive(types.float64)
+def total(context: Any, builder: Any, sig: Any, x: Any) -> Any:
+    """total(lanes): their sum."""
+    return _reduce(builder, x, builder.fadd)
+
+
+@primitive(types.float64)
+def largest(context: Any, builder: Any, sig: Any, x: Any) -> Any:
+    """largest(lanes): their maximum."""
+    return _reduce(builder, x, lambda a, b: _larger(builder, a, b))
+
+
+@primitive(types.float64)
+def first(context: Any, builder: Any, sig: Any, x: Any) -> Any:
+    """first(lanes): lane 0."""
+    return builder.extract_element(x, cgutils.int32_t(0))
+
+
+@primitive(types.none)
+def add_totals(context: Any, builder: Any, sig: Any, array: Any, i: Any, j: Any, *four: Any) -> Any:
+    """add_totals(A, i, j, a, b, c, d): add the sums of four lanes to A[i, j : j + 4], sharing the shuffles."""
+
+    def fold(a: Any, b: Any, order: list[int], gap: int) -> Any:
+        return builder.fadd(_pick(builder, a, b, order), _pick(builder, a, b, [lane + gap for lane in order]))
+
+    pairs = [fold(a, b, [0, 8, 2, 10, 4, 12, 6, 14], 1) for a, b in (four[:2], four[2:])]
+    quads = fold(pairs[0], pairs[1], [0, 1, 8, 9, 4, 5, 12, 13], 2)
+    sums = fold(quads, quads, [0, 1, 2, 3], 4)
+    target = _lanes_at(context, builder, sig, array, (i, j), sums.type)
+    builder.store(builder.fadd(builder.load(target, align=8), sums), target, align=8)
+    return context.get_dummy_value()

@@ -1,0 +1,274 @@
+"""Objects that Python allocates and kernels share, with methods that compiled code calls through a table.
+
+A `State` is a block of words: pointers to its class's table of methods and to its Python self, then its annotated
+fields. A subclass extends its parent's block and table, so one cached kernel drives every family, rule, policy and arm
+set, and only the classes in use are compiled. Kernels see a bare pointer, which costs no reference counts; Python keeps
+the arrays alive.
+"""
+
+import functools
+import typing
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, NamedTuple, Self, cast
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
+from numba.core.typeconv import Conversion
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.extending import NativeValue, lower_builtin, lower_cast, models, register_model, unbox
+
+from fastcs._numba.compiler import F, build, numba_type, signature
+from fastcs._numba.lanes import compact, primitive, view
+
+_WORD = ir.IntType(64)
+
+
+class _StateType(types.Type):
+    def __init__(self, cls: type) -> None:
+        self.cls = cls
+        super().__init__(f"{cls.__module__}.{cls.__qualname__}")
+
+    @property
+    def key(self) -> type:
+        return self.cls
+
+    def can_convert_to(self, context: Any, other: Any) -> Any:
+        return Conversion.safe if isinstance(other, _StateType) and issubclass(self.cls, other.cls) else None
+
+
+class _Method:
+    """A method with one compiled signature. Python and kernels call the same machine code."""
+
+    def __init__(self, function: Callable[..., Any], allocates: bool) -> None:
+        self.function, self.allocates = function, allocates
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.owner, self.name = owner, name
+
+    @functools.cached_property
+    def signature(self) -> Any:
+        return signature(self.function, self=self.owner)
+
+    @functools.cached_property
+    def compiled(self) -> Any:
+        return build(self.function, self.signature, _nrt=self.allocates)
+
+    def __get__(self, state: "State | None", owner: type) -> Any:
+        return self if state is None else functools.partial(self.compiled.entry_point, state)
+
+
+def method(function: F, *, allocates: bool = False) -> F:
+    """Compile a method of a `State`. An override must keep its parent's signature.
+
+    Arguments are positional, and arrays must be exactly as annotated. Only a method that `allocates` may create
+    arrays, or call users' code that does.
+    """
+    return cast(F, _Method(function, allocates))
+
+
+class _Layout(NamedTuple):
+    fields: dict[str, tuple[int, Any]]  # name: (first word, Numba type)
+    words: int
+    methods: dict[str, _Method]  # in the order of the table
+
+
+@functools.cache
+def _layout(cls: type) -> _Layout:
+    fields, words = {}, 2
+    for name, hint in typing.get_type_hints(cls, include_extras=True).items():
+        if (kind := numba_type(hint)) is not None:
+            fields[name] = words, kind
+            words += 1 + getattr(kind, "ndim", 0)
+    members = {name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()}
+    return _Layout(fields, words, {name: member for name, member in members.items() if isinstance(member, _Method)})
+
+
+def _scalar(word: int, kind: Any) -> property:
+    if kind == types.float64:
+        return property(lambda state: state._reals[word], lambda state, x: state._reals.__setitem__(word, float(x)))
+    convert = bool if kind == types.boolean else int
+    return property(lambda state: convert(state._words[word]), lambda state, x: state._words.__setitem__(word, int(x)))
+
+
+@functools.cache
+def _table(cls: type) -> np.ndarray:
+    """Compile a class's methods, and give Python access to its scalar fields."""
+    layout = _layout(cls)
+    for name, (word, kind) in layout.fields.items():
+        if not isinstance(kind, types.Array | _StateType):
+            setattr(cls, name, _scalar(word, kind))
+    results = [member.compiled for member in layout.methods.values()]
+    return np.array([done.library.get_pointer_to_function(done.fndesc.llvm_func_name) for done in results], np.int64)
+
+
+class State:
+    """Base of all compiled state. Fields are annotated `int`, `float`, `bool`, an array alias or another `State`.
+
+    Scalars start at zero, and both sides may assign them. Only Python assigns arrays and states. Fields with other
+    annotations are ordinary attributes that kernels cannot see.
+    """
+
+    lasting: ClassVar[tuple[str, ...]] = ()  # the fields that every later release must be able to read from a file
+    _numba_type_: ClassVar[Any]
+    _words: memoryview
+    _reals: memoryview
+
+    def __init_subclass__(cls) -> None:
+        cls._numba_type_ = _StateType(cls)
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        self = super().__new__(cls)
+        block = np.zeros(_layout(cls).words, np.int64)
+        block[:2] = _table(cls).ctypes.data, id(self)
+        vars(self).update(_words=block.data, _reals=block.view(np.float64).data, _address=block.ctypes.data)
+        return self
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        word, kind = _layout(type(self)).fields.get(name, (0, None))
+        if isinstance(kind, types.Array):
+            if value.dtype != str(kind.dtype) or value.ndim != kind.ndim or not value.flags.c_contiguous:
+                raise TypeError(f"{type(self).__name__}.{name} must be {kind}")
+            self._words[word : word + 1 + value.ndim] = np.array([value.ctypes.data, *value.shape]).data
+        elif isinstance(kind, _StateType):
+            self._words[word] = value._address
+        super().__setattr__(name, value)
+
+    def __reduce__(self) -> Any:
+        raise TypeError(f"{type(self).__name__} holds addresses; pickle or copy the object that owns it")
+
+    def parts(self, skip: "Iterable[State]" = ()) -> "dict[str, State]":
+        """This state and those below it, except `skip`, each once under the dotted prefix of its shortest path."""
+        seen, found = {self, *skip}, [("", self)]
+        for prefix, state in found:
+            for name in _layout(type(state)).fields:
+                value = getattr(state, name, None)
+                if isinstance(value, State) and value not in seen:
+                    seen.add(value)
+                    found.append((f"{prefix}{name}.", value))
+        return dict(found)
+
+    def export(self) -> dict[str, np.ndarray]:
+        """This state's own scalar and array fields. The arrays are not copies."""
+        values = {name: getattr(self, name, None) for name in _layout(type(self)).fields}
+        return {name: np.asarray(x) for name, x in values.items() if not isinstance(x, State | None)}
+
+    def restore(self, values: dict[str, np.ndarray]) -> None:
+        """Copy in what `export` gave, or just its lasting fields. An array keeps its place if its shape allows."""
+        for name, value in values.items():
+            current = getattr(self, name)
+            if not isinstance(current, np.ndarray):
+                setattr(self, name, value.item())
+            elif current.shape == value.shape:
+                current[...] = value
+            else:
+                setattr(self, name, value.copy())
+
+
+class _BoundType(types.Callable):
+    """The type of `state.method`. Its value is the state's pointer."""
+
+    def __init__(self, cls: type, name: str) -> None:
+        methods = _layout(cls).methods
+        self.slot, self.signature = list(methods).index(name), methods[name].signature
+        super().__init__(f"{cls.__module__}.{cls.__qualname__}.{name}")
+
+    def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
+        wanted = self.signature.args[1:]
+        if kws or len(args) != len(wanted) or any(map(lambda a, b: context.can_convert(a, b) is None, args, wanted)):
+            return None
+        return self.signature.replace(args=wanted, recvr=self)
+
+    def get_call_signatures(self) -> Any:
+        return [self.signature], False
+
+    def get_impl_key(self, sig: Any) -> Any:
+        return _BoundType
+
+
+@register_model(_StateType)
+@register_model(_BoundType)
+class _PointerModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _WORD.as_pointer())
+
+
+@infer_getattr
+class _Attributes(AttributeTemplate):
+    key = _StateType
+
+    def generic_resolve(self, state: _StateType, name: str) -> Any:
+        layout = _layout(state.cls)
+        return _BoundType(state.cls, name) if name in layout.methods else layout.fields.get(name, (0, None))[1]
+
+
+def _word(builder: Any, block: Any, word: int, kind: Any = _WORD) -> Any:
+    return builder.bitcast(builder.gep(block, [_WORD(word)], inbounds=True), kind.as_pointer())
+
+
+@lower_getattr_generic(_StateType)
+def _get(context: Any, builder: Any, state: _StateType, block: Any, name: str) -> Any:
+    compact(builder)
+    if name in _layout(state.cls).methods:
+        return block
+    word, kind = _layout(state.cls).fields[name]
+    if kind == types.boolean:
+        return cgutils.is_not_null(builder, builder.load(_word(builder, block, word)))
+    if not isinstance(kind, types.Array):
+        return builder.load(_word(builder, block, word, context.get_value_type(kind)))
+    data = builder.load(_word(builder, block, word, context.get_data_type(kind.dtype).as_pointer()))
+    shape = [builder.load(_word(builder, block, word + 1 + axis)) for axis in range(kind.ndim)]
+    return view(context, builder, kind, data, shape)
+
+
+@lower_setattr_generic(_StateType)
+def _set(context: Any, builder: Any, sig: Any, args: Any, name: str) -> None:
+    word, kind = _layout(sig.args[0].cls).fields[name]
+    if isinstance(kind, types.Array | _StateType):
+        raise TypeError(f"only Python may assign {name}")
+    value = context.cast(builder, args[1], sig.args[1], kind)
+    value = builder.zext(value, _WORD) if kind == types.boolean else value
+    builder.store(value, _word(builder, args[0], word, value.type))
+
+
+@lower_builtin(_BoundType, _BoundType, types.VarArg(types.Any))
+def _call(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    result, kinds = sig.args[0].signature.return_type, sig.args[0].signature.args
+    table = builder.load(_word(builder, args[0], 0, _WORD.as_pointer()))
+    pointer = context.call_conv.get_function_type(result, kinds).as_pointer()
+    function = builder.load(_word(builder, table, sig.args[0].slot, pointer))
+    status, value = context.call_conv.call_function(builder, function, result, kinds, args)
+    with cgutils.if_unlikely(builder, status.is_error):
+        context.call_conv.return_status_propagate(builder, status)
+    return value
+
+
+@primitive(lambda state, name: types.none if isinstance(name, types.StringLiteral) else None)
+def interpret(context: Any, builder: Any, sig: Any, block: Any, name: Any) -> Any:
+    """interpret(state, "name"): take the GIL and call the plain Python method `state.name()`. Exceptions propagate.
+
+    It may assign the state's arrays, so read them afresh afterwards.
+    """
+    python = context.get_python_api(builder)
+    gil = python.gil_ensure()
+    result = python.call_method(builder.load(_word(builder, block, 1, python.pyobj)), sig.args[1].literal_value)
+    python.decref(result)
+    python.gil_release(gil)
+    with cgutils.if_unlikely(builder, cgutils.is_null(builder, result)):
+        context.call_conv.return_exc(builder)
+    return context.get_dummy_value()
+
+
+@lower_cast(_StateType, _StateType)
+def _upcast(context: Any, builder: Any, source: Any, target: Any, block: Any) -> Any:
+    return block
+
+
+@unbox(_StateType)
+def _unbox(kind: _StateType, state: Any, c: Any) -> Any:
+    address = c.pyapi.object_getattr_string(state, "_address")
+    block = c.builder.bitcast(c.pyapi.long_as_voidptr(address), _WORD.as_pointer())
+    c.pyapi.decref(address)
+    return NativeValue(block, is_error=c.pyapi.c_api_error())

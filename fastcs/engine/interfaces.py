@@ -1,0 +1,232 @@
+"""The compiled interfaces along which families, rules and policies vary independently.
+
+Every `x` is one row of covariates, padded with zeros to whole lanes. A parameter, or a direction in parameter space, is
+its (logits, dim) entries in C order, padded likewise. Losses leave out a term that depends on the outcomes alone
+(`Stream.offset`): none for the logistic and multinomial families; for the Poisson, and the Gaussian with known sigma,
+the negative log-likelihood of each outcome under a mean equal to itself.
+"""
+
+import math
+
+from fastcs._numba import Matrix, State, Vector, interpret, kernel, method
+from fastcs._numba.lanes import row, zeros
+
+LARGEST_ENTRY = 1e100  # squares and products of larger numbers could overflow
+NORM_ROUNDING = 1e-6  # by how much, relatively, a row may exceed a limit on its norm: enough for float32's rounding
+
+
+class Link(State):
+    """A family's likelihood, across lanes of rows or of parameters."""
+
+    logits: int  # linear predictors per row: classes - 1, or else 1
+    spread: float  # along a step, psi'' changes by at most a factor exp(spread |change in the logits|)
+
+    @method
+    def terms(self, z: Matrix, y: Vector, count: Vector, length: int, out: Matrix) -> None:
+        """For the first `length` columns of logits z, each seen `count` times with outcome y, fill the rows of `out`.
+
+        Row 0 is the loss. Its derivatives in the logits follow, then the lower triangle of its second derivatives.
+        """
+
+    @method
+    def higher(self, z: Matrix, length: int, out: Matrix) -> None:
+        """After `terms`, for one logit: put the third, fourth and fifth derivatives in rows 3 to 5."""
+
+    @method
+    def constant(self, y: float) -> float:
+        """The negative log-likelihood of an outcome, less its loss."""
+        return 0.0
+
+
+class Sampler(State):
+    """A family's outcomes, given one arm's logits z."""
+
+    @method
+    def reward(self, z: Vector) -> float:
+        """The mean reward. With one logit, it increases with z."""
+        return z[0]
+
+    @method
+    def slope(self, z: Vector) -> float:
+        """mu'(z), whose inverse the problem constants bound; for several logits, the least eigenvalue."""
+        return 1.0
+
+    @method
+    def draw(self, z: Vector, u: float, v: float) -> float:
+        """An outcome, from two independent uniform numbers in (0, 1)."""
+        return z[0]
+
+
+class Threshold(State):
+    """A rule's state. With L the loss, and inf L taken within the ball if one cuts the set, the set's level is
+
+    max(absolute, inf L + relative, min_c [L(c) + ridge |c|^2 / 2] + ridged).
+    """
+
+    absolute: float  # -inf where unused
+    relative: float  # positive, so that the set is never a point
+    ridge: float  # constant, and 0 where unused
+    ridged: float
+    penalty: float  # constant. Gaussian only: the loss itself includes penalty |theta|^2 / 2
+
+    @method
+    def observe(self, x: Vector, y: float) -> None:
+        """Take in a row, leaving x as it is."""
+
+    @method
+    def settle(self, n: int, confidence: float) -> None:
+        """Set `absolute`, `relative` and `ridged` for n rows at confidence = log(1/delta), and change nothing else."""
+
+
+class Learner(State):
+    """Whatever takes in rows. `update` and `extend` check them first; `observe` trusts them."""
+
+    lasting = ("n",)
+    n: int  # rows seen; `observe` keeps it
+    dim: int
+    norm_limit: float  # on |x|; inf where none is assumed
+    lowest: float  # the outcomes allowed
+    highest: float
+    whole: bool
+    x: Vector  # scratch
+
+    def __init__(self, dim: int, outcomes: tuple[float, float, bool], norm_limit: float = math.inf) -> None:
+        self.dim, self.norm_limit, self.x = dim, norm_limit, zeros(dim)
+        self.lowest, self.highest, self.whole = outcomes
+
+    @method
+    def observe(self, x: Vector, y: float) -> None:
+        """Take in a row, leaving x as it is."""
+
+    @method
+    def update(self, x: Vector, y: float) -> bool:
+        """Observe an unpadded row, or return False if it is not acceptable."""
+        if not (acceptable_row(self, x) and acceptable_outcome(self, y)):
+            return False
+        for j in range(self.dim):
+            self.x[j] = x[j]
+        self.observe(self.x, y)
+        return True
+
+    @method
+    def extend(self, X: Matrix, y: Vector) -> int:
+        """`update` with each row in turn, as far as the first that is not acceptable. Returns how many it took."""
+        for i in range(len(X)):
+            if not self.update(row(X, i), y[i]):
+                return i
+        return len(X)
+
+    @method
+    def first_fault(self, X: Matrix, y: Vector) -> int:
+        """The first row that is not acceptable, or -1. An empty y checks the covariates alone."""
+        for i in range(len(X)):
+            if not (acceptable_row(self, row(X, i)) and (len(y) == 0 or acceptable_outcome(self, y[i]))):
+                return i
+        return -1
+
+
+@kernel
+def acceptable_row(learner: Learner, x: Vector) -> bool:
+    square = 0.0
+    for j in range(len(x)):
+        square += x[j] * x[j]
+    limit = min(learner.norm_limit * (1 + NORM_ROUNDING), LARGEST_ENTRY)
+    return len(x) == learner.dim and square <= limit * limit
+
+
+@kernel
+def acceptable_outcome(learner: Learner, y: float) -> bool:
+    return learner.lowest <= y <= learner.highest and (not learner.whole or y == math.floor(y))
+
+
+class Stream(Learner):
+    """What a confidence sequence has seen: its data and its rule's state."""
+
+    lasting = ("n", "offset")
+    threshold: Threshold
+    confidence: float  # log(1/delta)
+    ball: float  # the radius of the ball that cuts the set; inf where none does
+    offset: float  # negative log-likelihood less loss
+
+
+class Region(State):
+    """Answers queries about a stream's set. Answers depend on the rows alone, never on earlier queries."""
+
+    estimate: Vector
+    floor: float  # the loss at the estimate
+    level: float  # an upper bound on the set's level
+    separated: bool
+    contradicted: bool  # the rule's own level fell below inf L, which is evidence at level delta against the model
+    unsettled: int  # counts solves that did not converge; their bounds still err outwards
+
+    @method
+    def fit(self, confidence: float) -> None:
+        """Bring the fields up to date with the stream, at confidence = log(1/delta). Call it before the rest."""
+
+    @method
+    def support(self, x: Vector, tol: float, theta: Vector) -> float:
+        """max x.theta over the set, too large by at most tol of its distance from x.estimate. Fills in a maximiser."""
+        return math.inf
+
+    @method
+    def loss(self, theta: Vector) -> float:
+        return 0.0
+
+
+class Agent(Learner):
+    """A policy's compiled state. To offer arms, call `offer(agent, count)` and then fill in `columns`."""
+
+    count: int  # arms on offer
+    columns: Matrix  # (dim, at least count): one arm a column; the columns after them hold any finite numbers
+    scores: Vector  # scratch, one per column
+    truth: Vector  # the parameter that `covers` tests; `Policy._watch` sets it
+    unsettled: int  # counts decisions that rest on a solve that did not converge
+
+    def __init__(
+        self, dim: int, outcomes: tuple[float, float, bool], norm_limit: float = math.inf, logits: int = 1
+    ) -> None:
+        super().__init__(dim, outcomes, norm_limit)
+        self.truth = zeros(logits * dim)
+        self.make_room()
+
+    def make_room(self) -> None:
+        """Allocate all that has an entry per arm."""
+        self.columns, self.scores = zeros(self.dim, max(self.count, 1)), zeros(max(self.count, 1))
+
+    @method
+    def select(self) -> int:
+        """The column to play, leaving `columns` as it is. Of identical arms, the first."""
+        return 0
+
+    @method
+    def select_vector(self, solid: bool, out: Vector) -> None:
+        """Fill in the arm to play from the unit ball (`solid`) or the unit sphere."""
+        raise NotImplementedError("this policy needs a finite arm set")
+
+    @method
+    def covers(self) -> bool:
+        """Whether `truth` lies in the policy's confidence set now; True if it has none. Changes no later choice."""
+        return True
+
+    @method
+    def radius(self) -> float:
+        """The radius of the policy's set now, in its own units; NaN if it has none. Changes no later choice."""
+        return math.nan
+
+    @method
+    def choose(self, arms: Matrix) -> int:
+        """`select` among the rows of a matrix, or -1 if there are none or one is not acceptable."""
+        offer(self, len(arms))
+        for i in range(len(arms)):
+            if not acceptable_row(self, row(arms, i)):
+                return -1
+            for j in range(self.dim):
+                self.columns[j, i] = arms[i, j]
+        return self.select() if len(arms) else -1
+
+
+@kernel
+def offer(agent: Agent, count: int) -> None:
+    agent.count = count
+    if count > len(agent.scores):
+        interpret(agent, "make_room")

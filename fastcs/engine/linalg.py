@@ -1,0 +1,146 @@
+"""Dense algebra on small arrays whose last axis is padded with zeros to whole lanes (`lanes.zeros`)."""
+
+import math
+
+from fastcs._numba import Matrix, Vector, inline, kernel
+from fastcs._numba.lanes import WIDTH, add_totals, iota, load, row, splat, store, total, where
+
+PIVOT_FLOOR = 1e-15  # relative to the diagonal entry; a smaller pivot is rounding error
+
+
+@inline
+def dot(a: Vector, b: Vector) -> float:
+    sums = load(a, 0) * load(b, 0)
+    for j in range(WIDTH, len(a), WIDTH):
+        sums += load(a, j) * load(b, j)
+    return total(sums)
+
+
+@inline
+def fill(out: Vector, value: float) -> None:
+    """Set every entry, the padding too."""
+    for j in range(0, len(out), WIDTH):
+        store(out, j, splat(value))
+
+
+@inline
+def copy(out: Vector, a: Vector) -> None:
+    for j in range(0, len(out), WIDTH):
+        store(out, j, load(a, j))
+
+
+@inline
+def combine(out: Vector, s: float, a: Vector, t: float, b: Vector) -> None:
+    """out = s a + t b. `out` may be `a` or `b`."""
+    for j in range(0, len(out), WIDTH):
+        store(out, j, s * load(a, j) + t * load(b, j))
+
+
+@inline
+def apply(out: Vector, A: Matrix, x: Vector) -> None:
+    """out = A^T x, which is A x for a symmetric A. `x` needs no padding, and must not be `out`."""
+    for j in range(0, len(out), WIDTH):
+        sums = splat(0.0)
+        for i in range(len(A)):
+            sums += x[i] * load(A, i, j)
+        store(out, j, sums)
+
+
+@inline
+def form(A: Matrix, x: Vector) -> float:
+    """x^T A x."""
+    result = splat(0.0)
+    for j in range(0, len(x), WIDTH):
+        sums = splat(0.0)
+        for i in range(len(A)):
+            sums += x[i] * load(A, i, j)
+        result += sums * load(x, j)
+    return total(result)
+
+
+@inline
+def add_outer(A: Matrix, weight: float, x: Vector) -> None:
+    """A += weight x x^T: the rank-one update of a Gram matrix."""
+    for j in range(0, len(x), WIDTH):
+        scaled = weight * load(x, j)
+        for i in range(len(A)):
+            store(A, i, j, load(A, i, j) + x[i] * scaled)
+
+
+@kernel
+def invert(W: Matrix, A: Matrix, shift: float, diagonal: Vector) -> bool:
+    """W = (A + shift diag(diagonal))^-1 for a symmetric A, by Gauss-Jordan sweeps.
+
+    Pivots lost to rounding are raised to the floor. Returns False if one is clearly negative.
+    """
+    size, width = W.shape
+    for i in range(size):
+        for j in range(0, width, WIDTH):
+            store(W, i, j, load(A, i, j) + where(abs(iota() + (j - i)) < 0.5, shift * diagonal[i], 0.0))
+    definite = True
+    for k in range(size):
+        scale = abs(A[k, k]) + shift * diagonal[k]
+        definite &= W[k, k] >= -1e-6 * scale
+        inverse = 1.0 / max(W[k, k], PIVOT_FLOOR * scale + 1e-200)
+        home = k - k % WIDTH
+        for step in range(WIDTH, width + WIDTH, WIDTH):
+            j = home + step - (width if home + step >= width else 0)  # column k's own lanes go last
+            own = abs(iota() + (j - k)) < 0.5
+            pivot_row = where(own, 1.0, load(W, k, j)) * inverse
+            for i in range(size):
+                store(W, i, j, where(own, 0.0, load(W, i, j)) - W[i, k] * pivot_row)
+            store(W, k, j, pivot_row)
+    return definite
+
+
+@kernel
+def add_products(C: Matrix, A: Matrix, rows: int, B: Matrix, columns: int, length: int, lower: bool) -> None:
+    """C[i, j] += A[i, :length] . B[j, :length] for i < rows and j < columns, or only for j <= i if `lower`.
+
+    It works in tiles of two by four, so entries next to those asked for receive rubbish; C needs an even height.
+    """
+    for i in range(0, rows, 2):
+        i1 = min(i + 1, rows - 1)
+        for j in range(0, min(i + 2, columns) if lower else columns, 4):
+            j1, j2, j3 = min(j + 1, columns - 1), min(j + 2, columns - 1), min(j + 3, columns - 1)
+            c00 = c01 = c02 = c03 = c10 = c11 = c12 = c13 = splat(0.0)
+            for s in range(0, length, WIDTH):
+                a0, a1 = load(A, i, s), load(A, i1, s)
+                b0, b1, b2, b3 = load(B, j, s), load(B, j1, s), load(B, j2, s), load(B, j3, s)
+                c00, c01, c02, c03 = c00 + a0 * b0, c01 + a0 * b1, c02 + a0 * b2, c03 + a0 * b3
+                c10, c11, c12, c13 = c10 + a1 * b0, c11 + a1 * b1, c12 + a1 * b2, c13 + a1 * b3
+            add_totals(C, i, j, c00, c01, c02, c03)
+            add_totals(C, i + 1, j, c10, c11, c12, c13)
+
+
+@inline
+def rotate(a: Vector, b: Vector, cosine: float, sine: float) -> None:
+    """(a, b) = (cosine a + sine b, cosine b - sine a)."""
+    for j in range(0, len(a), WIDTH):
+        u, v = load(a, j), load(b, j)
+        store(a, j, cosine * u + sine * v)
+        store(b, j, cosine * v - sine * u)
+
+
+@kernel
+def orthogonalise(A: Matrix, V: Matrix) -> None:
+    """Rotate the rows of A until they are orthogonal, and V's rows with them (one-sided Jacobi).
+
+    From V = I, V's rows end as the eigenvectors of A A^T, and the squared norms of A's rows as its eigenvalues. Small
+    ones keep their relative accuracy however A's rows are scaled.
+    """
+    for _ in range(60):
+        settled = True
+        for i in range(len(A)):
+            for j in range(i):
+                a, b = row(A, i), row(A, j)
+                aa, bb, ab = dot(a, a), dot(b, b), dot(a, b)
+                if ab * ab > 1e-30 * aa * bb and aa * bb > 1e-280:
+                    settled = False
+                    ratio = (aa - bb) / (2 * ab)
+                    tangent = math.copysign(1.0, ratio) / (abs(ratio) + math.hypot(1.0, ratio))
+                    cosine = 1 / math.sqrt(1 + tangent * tangent)
+                    rotate(a, b, cosine, cosine * tangent)
+                    rotate(row(V, i), row(V, j), cosine, cosine * tangent)
+        if settled:
+            return

@@ -1,0 +1,70 @@
+"""A triangular factor R of a Gram matrix, R^T R = sum x x^T, kept by rotations so that no accuracy is squared away.
+
+R is square with padded rows. It may be singular: a column that the earlier ones explain has an all-zero row.
+"""
+
+import math
+
+from fastcs._numba import Matrix, Vector, kernel
+from fastcs._numba.lanes import row
+from fastcs.engine.linalg import combine, rotate
+
+RANK_TOLERANCE = 1e-12  # what is left of an entry, relative to its column's size, counts as zero below this
+
+
+@kernel
+def insert(R: Matrix, x: Vector) -> None:
+    """R^T R += x x^T, the rank-one Cholesky update. Overwrites x."""
+    for k in range(len(R)):
+        pivot, entry = R[k, k], x[k]
+        if pivot == 0.0:
+            size = 0.0
+            for i in range(k):
+                size += abs(R[i, k])
+            if abs(entry) <= RANK_TOLERANCE * size + 1e-150:  # smaller entries underflow when squared
+                x[k] = 0.0
+                continue
+        inverse = 1 / math.sqrt(pivot * pivot + entry * entry)
+        rotate(row(R, k), x, pivot * inverse, entry * inverse)
+        x[k] = 0.0
+
+
+@kernel
+def whiten(out: Vector, R: Matrix, x: Vector) -> bool:
+    """Solve R^T out = x, with zeros at missing pivots. Returns whether x lies in the span of R's rows.
+
+    Then |out| is the norm of x in the pseudo-inverse of R^T R. `out` must not be `x`.
+    """
+    combine(out, 1.0, x, 0.0, x)
+    spanned = True
+    for k in range(len(R)):
+        if R[k, k] != 0.0:
+            value = out[k] / R[k, k]
+            combine(out, 1.0, out, -value, row(R, k))
+            out[k] = value
+        else:
+            size = abs(x[k])
+            for i in range(k):
+                size += abs(out[i]) * abs(R[i, k])
+            spanned &= abs(out[k]) <= RANK_TOLERANCE * size
+            out[k] = 0.0
+    return spanned
+
+
+@kernel
+def unwhiten(out: Vector, R: Matrix, z: Vector) -> None:
+    """Solve R out = z, with zeros at missing pivots. `out` may be `z`."""
+    for k in range(len(R) - 1, -1, -1):
+        value = z[k]
+        for j in range(k + 1, len(R)):
+            value -= R[k, j] * out[j]
+        out[k] = value / R[k, k] if R[k, k] != 0.0 else 0.0
+
+
+@kernel
+def log_determinant(R: Matrix) -> float:
+    """log det(R^T R)."""
+    result = 0.0
+    for k in range(len(R)):
+        result += 2 * math.log(R[k, k])
+    return result

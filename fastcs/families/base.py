@@ -1,0 +1,38 @@
+"""What every family provides."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from fastcs.engine.interfaces import Link, Sampler
+
+
+class Family(ABC):
+    """The distribution of an outcome given its linear predictor. Subclasses are frozen dataclasses."""
+
+    @property
+    def logits(self) -> int:
+        """Linear predictors per row."""
+        return 1
+
+    def shape(self, dim: int) -> tuple[int, ...]:
+        """The shape of a parameter."""
+        return (dim,)
+
+    @property
+    def curvature(self) -> float | None:
+        """An upper bound on the loss's second derivative in the logits, if there is one."""
+        return None
+
+    @property
+    @abstractmethod
+    def outcomes(self) -> tuple[float, float, bool]:
+        """The least and greatest outcome, and whether outcomes are whole numbers."""
+
+    @abstractmethod
+    def link(self) -> Link:
+        """The compiled likelihood."""
+
+    @abstractmethod
+    def sampler(self, rewards: np.ndarray | None = None) -> Sampler:
+        """The compiled source of outcomes. `rewards` has one entry per class, for a family with classes."""

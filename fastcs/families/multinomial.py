@@ -1,0 +1,136 @@
+"""Classes 0 to K, with softmax probabilities: class 0 has logit 0, and class k has x.theta[k - 1]."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastcs import _checks
+from fastcs._numba import Matrix, Vector, kernel, method
+from fastcs._numba.lanes import WIDTH, load, maximum, splat, store, where, zeros
+from fastcs.engine.elementary import exp, log
+from fastcs.engine.interfaces import Link, Sampler
+from fastcs.families.base import Family
+
+
+@dataclass(frozen=True)
+class Multinomial(Family):
+    """One of `classes` classes, numbered from 0. A parameter has shape (classes - 1, dim)."""
+
+    classes: int
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "classes", _checks.count("classes", self.classes, 2, 256))
+
+    @property
+    def logits(self) -> int:
+        return self.classes - 1
+
+    def shape(self, dim: int) -> tuple[int, ...]:
+        return self.logits, dim
+
+    @property
+    def curvature(self) -> float:
+        return 0.5
+
+    @property
+    def outcomes(self) -> tuple[float, float, bool]:
+        return 0.0, float(self.logits), True
+
+    def rewards(self, rewards: object) -> np.ndarray:
+        """Check a user's `rewards` argument."""
+        if rewards is None or (values := _checks.finite("rewards", rewards)).shape != (self.classes,):
+            raise ValueError(f"rewards must hold one number for each of the {self.classes} classes, class 0 first")
+        return values.copy()
+
+    def link(self) -> Link:
+        link = _Link()
+        link.logits, link.spread = self.logits, math.sqrt(min(self.logits, 2))
+        return link
+
+    def sampler(self, rewards: np.ndarray | None = None) -> Sampler:
+        sampler = _Sampler()
+        sampler.rewards, sampler.chances = self.rewards(rewards), zeros(self.classes)
+        return sampler
+
+
+class _Link(Link):
+    @method
+    def terms(self, z: Matrix, y: Vector, count: Vector, length: int, out: Matrix) -> None:
+        K = self.logits
+        for s in range(0, length, WIDTH):
+            outcome, times = load(y, s), load(count, s)
+            top = chosen = splat(0.0)
+            for k in range(K):
+                top = maximum(top, load(z, k, s))
+                chosen = where(abs(outcome - (k + 1)) < 0.5, load(z, k, s), chosen)
+            mass = base = exp(-top)
+            for k in range(K):
+                store(out, 1 + k, s, exp(load(z, k, s) - top))
+                mass += load(out, 1 + k, s)
+            store(out, 0, s, times * (top - chosen + log(mass)))
+            share = 1.0 / mass
+            for k in range(K - 1, -1, -1):  # downwards, so that the classes still needed are not yet overwritten
+                chance, pairs = load(out, 1 + k, s) * share, 1 + K + k * (k + 1) // 2
+                store(out, pairs + k, s, base * share * chance * times)
+                for other in range(k):
+                    store(out, pairs + other, s, -times * chance * load(out, 1 + other, s) * share)
+                store(out, 1 + k, s, times * chance)
+            for k in range(K):  # p (1 - p) as a sum over the other classes, which does not cancel as p nears 1
+                pairs = 1 + K + k * (k + 1) // 2
+                for other in range(k):
+                    for own in (pairs + k, 1 + K + other * (other + 3) // 2):
+                        store(out, own, s, load(out, own, s) - load(out, pairs + other, s))
+                store(out, 1 + k, s, load(out, 1 + k, s) - where(abs(outcome - (k + 1)) < 0.5, times, 0.0))
+
+
+@kernel
+def softmax(chances: Vector, z: Vector, classes: int) -> None:
+    """Fill in each class's probability, class 0 first, from the other classes' logits."""
+    top = 0.0
+    for k in range(classes - 1):
+        top = max(top, z[k])
+    mass = 0.0
+    for k in range(classes):
+        chances[k] = math.exp((z[k - 1] if k else 0.0) - top)
+        mass += chances[k]
+    for k in range(classes):
+        chances[k] /= mass
+
+
+class _Sampler(Sampler):
+    rewards: Vector
+    chances: Vector
+
+    @method
+    def reward(self, z: Vector) -> float:
+        softmax(self.chances, z, len(self.rewards))
+        result = 0.0
+        for k in range(len(self.rewards)):
+            result += self.rewards[k] * self.chances[k]
+        return result
+
+    @method
+    def slope(self, z: Vector) -> float:
+        """The least eigenvalue of diag(p) - p p^T: the root of sum p/(p - t) = p_0/t below the least p."""
+        p, classes = self.chances, len(self.rewards)
+        softmax(p, z, classes)
+        low, high = 0.0, 1.0
+        for k in range(classes):
+            high = min(high, p[k])
+        for _ in range(50):
+            t = (low + high) / 2
+            excess = -p[0]
+            for k in range(1, classes):
+                excess += t * p[k] / (p[k] - t)
+            low, high = (t, high) if excess < 0 else (low, t)
+        return high
+
+    @method
+    def draw(self, z: Vector, u: float, v: float) -> float:
+        softmax(self.chances, z, len(self.rewards))
+        for k in range(len(self.rewards) - 1):
+            u -= self.chances[k]
+            if u < 0:
+                return k
+        return len(self.rewards) - 1

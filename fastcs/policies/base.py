@@ -1,0 +1,47 @@
+"""What every policy provides."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastcs._learner import FLOAT, Updatable
+from fastcs.engine.interfaces import Agent
+from fastcs.families import Family
+
+
+class Policy(Updatable):
+    """A bandit algorithm: `select` an arm, then `update` with it and its outcome, at once or later."""
+
+    proven: bool  # whether the published or stated guarantee holds as configured
+
+    def __init__(self, family: Family, agent: Agent, settings: dict[str, Any]) -> None:
+        """`settings` are the subclass's own arguments, by name and already checked."""
+        super().__init__(family, agent)
+        self._agent, self._choose, self._arguments = agent, agent.choose, settings
+
+    def select(self, arms: ArrayLike) -> int:
+        """The index of the row of `arms` to play. Identical arms go to the lowest index."""
+        with self._lock:
+            plain = type(arms) is np.ndarray and arms.dtype is FLOAT
+            rows = np.ascontiguousarray(arms) if plain else self._aligned("arms", arms)
+            choice = self._choose(rows) if rows.ndim == 2 else -1
+            if choice < 0:
+                if rows.ndim != 2 or rows.shape[1] != self.dim or not len(rows):
+                    raise ValueError(f"arms must have shape (at least 1, dim={self.dim}), not {rows.shape}")
+                self._check_rows("arms", rows)
+            if self._agent.unsettled:
+                self._agent.unsettled = 0
+                warnings.warn("a solve did not converge, so this choice may not be exact", RuntimeWarning, 2)
+            return choice
+
+    def _watch(self, theta: np.ndarray) -> None:
+        """Make `Agent.covers` test this parameter from now on."""
+        self._agent.truth[: theta.size] = theta.ravel()
+
+    def _reseed(self, seed: np.random.SeedSequence) -> None:
+        """Restart the policy's own random numbers, if it draws any."""
+
+    def _settings(self) -> dict[str, Any]:
+        return self._arguments

@@ -1,0 +1,1 @@
+"""Rules: how high the loss may rise within a confidence set. One a file."""
