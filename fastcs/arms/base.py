@@ -1,0 +1,52 @@
+"""What every arm set provides."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from fastcs._numba import Matrix, State, inline, method
+from fastcs.engine.interfaces import Agent, offer
+
+MAX_ROUNDS = 2**40
+ROUND_STRIDE = 2**24  # each round starts this much further along the arms' random stream
+
+
+class Source(State):
+    """An arm set's compiled state. What it offers depends on the round and the run's seed alone."""
+
+    infinite: bool  # the unit ball or sphere, for which `fill` is not called
+    solid: bool
+
+    @method
+    def fill(self, agent: Agent, round: int) -> None:
+        """Offer the agent a round's arms. Rounds count from 0."""
+
+
+@inline
+def offer_rows(agent: Agent, rows: Matrix, start: int, stop: int) -> None:
+    offer(agent, stop - start)
+    columns = agent.columns
+    for j in range(agent.dim):
+        for i in range(stop - start):
+            columns[j, i] = rows[start + i, j]
+
+
+class ArmSet(ABC):
+    """The arms on offer in each round."""
+
+    @property
+    def longest(self) -> float:
+        """An upper bound on the arms' norms, as far as they are known before the run."""
+        return 1.0
+
+    @property
+    def rounds(self) -> int:
+        """The number of rounds for which there are arms."""
+        return MAX_ROUNDS
+
+    def check(self, dim: int) -> None:  # noqa: B027
+        """Raise an error if the set cannot supply arms of this dimension."""
+
+    @abstractmethod
+    def source(self, seed: np.random.SeedSequence) -> Source:
+        """The state for one run."""

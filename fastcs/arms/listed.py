@@ -1,0 +1,82 @@
+"""Arms that the user lists in advance."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastcs import _checks
+from fastcs._numba import Indices, Matrix, method
+from fastcs.arms.base import ArmSet, Source, offer_rows
+from fastcs.engine.interfaces import Agent
+
+
+class _Listed(ArmSet):
+    def __init__(self, rows: np.ndarray, counts: Any) -> None:
+        self.rows, self.starts = rows, np.concatenate([[0], np.cumsum(counts)])
+
+    @functools.cached_property
+    def longest(self) -> float:
+        return float(np.sqrt(np.einsum("ij,ij->i", self.rows, self.rows).max()))
+
+    def check(self, dim: int) -> None:
+        if self.rows.shape[1] != dim:
+            raise ValueError(f"arms have {self.rows.shape[1]} numbers each, but theta has dim={dim}")
+
+    def source(self, seed: np.random.SeedSequence) -> Source:
+        source = _Rows()
+        source.rows, source.starts = self.rows, self.starts
+        return source
+
+
+class Fixed(_Listed):
+    """The same arms in every round: the rows of a matrix."""
+
+    def __init__(self, arms: ArrayLike) -> None:
+        rows = _matrix("arms", arms).copy()
+        super().__init__(rows, [len(rows)])
+
+    def __repr__(self) -> str:
+        return f"Fixed(<{len(self.rows)} arms>)"
+
+
+class Given(_Listed):
+    """Each round's arms: an array of shape (rounds, arms, dim), or a list of matrices, whose heights may differ."""
+
+    def __init__(self, arms: ArrayLike | Sequence[ArrayLike]) -> None:
+        if isinstance(arms, list | tuple) and arms:
+            sets = [_matrix(f"arms[{round}]", rows) for round, rows in enumerate(arms)]
+            if len(widths := {rows.shape[1] for rows in sets}) > 1:
+                raise ValueError(f"arms must have one dim in all rounds, not {sorted(widths)}")
+            super().__init__(np.concatenate(sets), [len(rows) for rows in sets])
+        else:
+            stack = _checks.finite("arms", arms)
+            if stack.ndim != 3 or not stack.size:
+                raise ValueError(f"arms must have shape (rounds, arms, dim), none of them 0, not {stack.shape}")
+            super().__init__(stack.reshape(-1, stack.shape[2]).copy(), np.full(len(stack), stack.shape[1]))
+
+    @property
+    def rounds(self) -> int:
+        return len(self.starts) - 1
+
+    def __repr__(self) -> str:
+        return f"Given(<{self.rounds} rounds>)"
+
+
+def _matrix(name: str, arms: Any) -> np.ndarray:
+    rows = _checks.finite(name, arms)
+    if rows.ndim != 2 or not rows.size:
+        raise ValueError(f"{name} must have shape (arms, dim), neither of them 0, not {rows.shape}")
+    return rows
+
+
+class _Rows(Source):
+    rows: Matrix
+    starts: Indices  # of each round's rows, and the end of the last; a single set serves every round
+
+    @method
+    def fill(self, agent: Agent, round: int) -> None:
+        i = min(round, len(self.starts) - 2)
+        offer_rows(agent, self.rows, self.starts[i], self.starts[i + 1])

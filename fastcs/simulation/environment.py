@@ -1,0 +1,121 @@
+"""A bandit problem: a family, its true parameter, and an arm set."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastcs import _checks
+from fastcs.arms import ArmSet, Custom
+from fastcs.arms.infinite import Infinite
+from fastcs.engine.interfaces import LARGEST_ENTRY, NORM_ROUNDING, Agent
+from fastcs.families import Family, Logistic, Multinomial
+from fastcs.policies.base import Policy
+from fastcs.simulation.oracle import Oracle, SoftmaxOracle
+
+
+class Seeds(NamedTuple):
+    """The independent random streams of one run."""
+
+    arms: np.random.SeedSequence
+    noise: np.random.SeedSequence
+    policy: np.random.SeedSequence
+
+    @classmethod
+    def of(cls, seed: int, run: int) -> "Seeds":
+        return cls(*(np.random.SeedSequence(seed, spawn_key=(run, stream)) for stream in range(3)))
+
+
+def check_seed(seed: Any) -> int:
+    return _checks.count("seed", seed, 0, 2**128)
+
+
+class Environment:
+    """Playing the arm x gives an outcome from `family` with logit x.theta.
+
+    `arms` is an arm set from `fastcs.arms`, or a function as `arms.Custom` describes. A multinomial environment has a
+    `theta` of shape (classes - 1, dim), and needs `rewards`, one per class with class 0 first.
+    """
+
+    def __init__(
+        self,
+        family: Family,
+        theta: ArrayLike,
+        arms: ArmSet | Callable[[int, Any], Any],
+        *,
+        rewards: ArrayLike | None = None,
+    ) -> None:
+        if not isinstance(family, Family):
+            raise TypeError(f"family must be a family such as fastcs.Logistic(), not {family!r}")
+        values = np.atleast_1d(_checks.finite("theta", theta)).copy()
+        if not values.size or values.shape != family.shape(values.shape[-1]):
+            wanted = f"({family.logits}, dim)" if isinstance(family, Multinomial) else "(dim,)"
+            raise ValueError(f"theta must have shape {wanted} for {family}, not {values.shape}")
+        if np.abs(values).max() > LARGEST_ENTRY:
+            raise ValueError(f"theta must have entries of at most {LARGEST_ENTRY:g} in size")
+        self._family, self._theta, self._rewards = family, values, None
+        self._arms = arms if isinstance(arms, ArmSet) else Custom(arms)
+        self._arms.check(_checks.dimension(self.dim, family.logits))
+        if isinstance(family, Multinomial):
+            self._rewards = family.rewards(rewards)
+            if isinstance(arms, Infinite):
+                raise ValueError(f"arms must be a finite set for {family}, whose best arm in {arms} has no closed form")
+        elif rewards is not None:
+            raise ValueError(f"rewards is for the multinomial family; the reward of {family} is its outcome")
+        self._oracle()  # a family that cannot be sampled is refused here
+
+    @property
+    def family(self) -> Family:
+        return self._family
+
+    @property
+    def theta(self) -> np.ndarray:
+        return self._theta.copy()
+
+    @property
+    def arms(self) -> ArmSet:
+        return self._arms
+
+    @property
+    def rewards(self) -> np.ndarray | None:
+        return None if self._rewards is None else self._rewards.copy()
+
+    @property
+    def dim(self) -> int:
+        return self._theta.shape[-1]
+
+    def arms_at(self, round: int, *, seed: int = 0, run: int = 0) -> np.ndarray:
+        """The arms, one a row, that `simulate` offers in a round of a run. Both count from 0."""
+        if isinstance(self.arms, Infinite):
+            raise ValueError(f"{self.arms} is infinite, so its arms cannot be listed")
+        round = _checks.count("round", round, 0, self.arms.rounds - 1)
+        viewer = Agent(self.dim, self.family.outcomes)
+        self.arms.source(Seeds.of(check_seed(seed), _checks.count("run", run, 0)).arms).fill(viewer, round)
+        return viewer.columns[:, : viewer.count].T.copy()
+
+    def _oracle(self) -> Oracle:
+        sampler, theta = self.family.sampler(self._rewards), np.atleast_2d(self._theta)
+        return Oracle(sampler, theta) if self._rewards is None else SoftmaxOracle(sampler, theta, self._rewards)
+
+    def _admit(self, name: str, policy: Policy) -> None:
+        """Raise an error unless the policy accepts every arm and outcome that can arise here."""
+        agent, (lowest, highest, whole) = policy._agent, self.family.outcomes
+        if policy.dim != self.dim:
+            raise ValueError(f"{name} has dim={policy.dim}, but the environment has dim={self.dim}")
+        whole = whole or isinstance(self.family, Logistic)  # it accepts fractions, but draws none
+        within = agent.lowest <= lowest and highest <= agent.highest and (whole or not agent.whole)
+        if not within or policy.family.logits != self.family.logits:
+            raise ValueError(f"{name} is for {policy.family}, and cannot take the outcomes of {self.family}")
+        limit = min(agent.norm_limit * (1 + NORM_ROUNDING), LARGEST_ENTRY)
+        if self.arms.longest > limit:
+            remedy = "divide the arms by their largest norm, and multiply theta and norm_bound by it"
+            raise ValueError(
+                f"arms has a row of norm {self.arms.longest:.8g}, but {name} assumes at most "
+                f"{min(agent.norm_limit, limit):g}: {remedy if agent.norm_limit < math.inf else 'rescale the columns'}"
+            )
+
+    def __repr__(self) -> str:
+        rewards = "" if self._rewards is None else f", rewards={self._rewards.tolist()}"
+        return f"Environment({self.family}, {np.array2string(self._theta, separator=', ')}, {self.arms}{rewards})"

@@ -1,0 +1,144 @@
+"""What only the environment knows: each arm's logits, the best arm, and the problem constants."""
+
+import math
+
+import numpy as np
+
+from fastcs._numba import Matrix, State, Vector, inline, method
+from fastcs._numba.lanes import WIDTH, Lanes, first, iota, largest, load, maximum, row, splat, store, where, zeros
+from fastcs.engine.elementary import exp
+from fastcs.engine.interfaces import Sampler
+from fastcs.engine.linalg import dot
+
+
+class Oracle(State):
+    """For a family with one logit, whose mean rises with it and whose slope is least at an end of any range."""
+
+    sampler: Sampler
+    theta: Matrix  # (logits, dim)
+    z: Vector  # the logits of one arm
+    lowest: float  # of the logits offered so far
+    highest: float
+    square: float  # the largest squared norm offered so far
+    slopes: float  # the sum of the best arms' slopes
+
+    def __init__(self, sampler: Sampler, theta: np.ndarray) -> None:
+        self.sampler, self.theta, self.z = sampler, zeros(*theta.shape), zeros(len(theta))
+        self.theta[:, : theta.shape[1]] = theta
+        self.lowest, self.highest = math.inf, -math.inf
+
+    @method
+    def survey(self, columns: Matrix, count: int) -> float:
+        """Take note of the arms on offer, and return the best mean reward."""
+        top = depth = splat(-math.inf)
+        square = splat(0.0)
+        for s in range(0, count, WIDTH):
+            real, logit = iota() < count - s, _logits(self.theta, 0, columns, s)
+            top = where(real, maximum(top, logit), top)
+            depth = where(real, maximum(depth, -logit), depth)
+            square = where(real, maximum(square, _squares(columns, s)), square)
+        return _note(self, -largest(depth), largest(top), largest(square))
+
+    @method
+    def survey_sphere(self) -> float:
+        """`survey` for the unit ball or sphere."""
+        norm = math.sqrt(dot(row(self.theta, 0), row(self.theta, 0)))
+        return _note(self, -norm, norm, 1.0)
+
+    def least_slope(self) -> float:
+        """Over all arms offered so far."""
+        return min(self.sampler.slope(np.array([z])) for z in (self.lowest, self.highest))
+
+    def flattest(self, radius: float) -> float:
+        """The least slope over all logits of norm at most `radius`."""
+        return min(self.sampler.slope(np.array([z])) for z in (-radius, radius))
+
+
+@inline
+def _logits(theta: Matrix, k: int, columns: Matrix, s: int) -> Lanes:
+    result = splat(0.0)
+    for j in range(len(columns)):
+        result += theta[k, j] * load(columns, j, s)
+    return result
+
+
+@inline
+def _squares(columns: Matrix, s: int) -> Lanes:
+    result = splat(0.0)
+    for j in range(len(columns)):
+        result += load(columns, j, s) * load(columns, j, s)
+    return result
+
+
+@inline
+def _note(oracle: Oracle, lowest: float, highest: float, square: float) -> float:
+    oracle.lowest, oracle.highest = min(oracle.lowest, lowest), max(oracle.highest, highest)
+    oracle.square, oracle.z[0] = max(oracle.square, square), highest
+    oracle.slopes += oracle.sampler.slope(oracle.z)
+    return oracle.sampler.reward(oracle.z)
+
+
+@inline
+def locate(oracle: Oracle, x: Vector, dim: int) -> None:
+    """Set `z` to an arm's logits, summed as `survey` sums them so that the best arm has no regret at all."""
+    for k in range(len(oracle.theta)):
+        logit = splat(0.0)
+        for j in range(dim):
+            logit += oracle.theta[k, j] * splat(x[j])
+        oracle.z[k] = first(logit)
+
+
+class SoftmaxOracle(Oracle):
+    """For the multinomial family, where the slope is the least eigenvalue of diag(p) - p p^T."""
+
+    rewards: Vector
+    logits: Matrix  # scratch: (classes - 1, WIDTH)
+    best: Vector  # scratch: the best arm's logits
+    means: Vector  # scratch, one per lane
+    excess: Vector
+    least: float  # of the slopes offered so far
+
+    def __init__(self, sampler: Sampler, theta: np.ndarray, rewards: np.ndarray) -> None:
+        super().__init__(sampler, theta)
+        self.rewards, self.logits, self.best = rewards.copy(), zeros(len(theta), WIDTH), zeros(len(theta))
+        self.means, self.excess, self.least = zeros(WIDTH), zeros(WIDTH), 1.0
+
+    @method
+    def survey(self, columns: Matrix, count: int) -> float:
+        K, logits, best = len(self.theta), self.logits, -math.inf
+        for s in range(0, count, WIDTH):
+            top = splat(0.0)
+            for k in range(K):
+                store(logits, k, 0, _logits(self.theta, k, columns, s))
+                top = maximum(top, load(logits, k, 0))
+            mass = base = exp(-top)
+            mean = base * self.rewards[0]
+            for k in range(K):
+                weight = exp(load(logits, k, 0) - top)
+                mass, mean = mass + weight, mean + weight * self.rewards[k + 1]
+            # An arm's slope is below t only if t sum p/(p - t) > p_0 or some p <= t. Few arms set a new record, so
+            # this spares the others the search for their root.
+            t, excess = self.least * mass, -base
+            for k in range(K):
+                weight = exp(load(logits, k, 0) - top)
+                excess += where(weight > t, t * weight / (weight - t), math.inf)
+            store(self.means, 0, mean / mass)
+            store(self.excess, 0, excess)
+            self.square = max(self.square, largest(where(iota() < count - s, _squares(columns, s), 0.0)))
+            for lane in range(min(WIDTH, count - s)):
+                if self.means[lane] > best:
+                    best = self.means[lane]
+                    for k in range(K):
+                        self.best[k] = logits[k, lane]
+                if self.excess[lane] > 0:
+                    for k in range(K):
+                        self.z[k] = logits[k, lane]
+                    self.least = min(self.least, self.sampler.slope(self.z))
+        self.slopes += self.sampler.slope(self.best)
+        return self.sampler.reward(self.best)
+
+    def least_slope(self) -> float:
+        return self.least
+
+    def flattest(self, radius: float) -> float:
+        return self.sampler.slope(np.full(len(self.theta), radius / math.sqrt(len(self.theta))))

@@ -1,0 +1,97 @@
+"""One run of one policy: setting it up, playing it in chunks, and reading off its results."""
+
+import copy
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastcs._learner import chunks
+from fastcs._numba import State
+from fastcs._numba.lanes import zeros
+from fastcs.engine.random import Random
+from fastcs.policies.base import Policy
+from fastcs.simulation.environment import Environment, Seeds
+from fastcs.simulation.loop import Loop
+
+Record = dict[str, np.ndarray]  # one run's row of each array of a `Result`
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What all the runs of a study share."""
+
+    environment: Environment
+    horizon: int
+    seed: int
+    batch: int
+    delay: int
+    points: int
+    record: bool
+
+    @property
+    def rounds(self) -> np.ndarray:
+        """Evenly spaced checkpoints that end at the horizon."""
+        step = -(-self.horizon // self.points)
+        return np.append(np.arange(step, self.horizon, step), self.horizon)
+
+    @property
+    def backlog(self) -> int:
+        """The most outcomes that ever await delivery."""
+        return min(self.batch + self.delay, self.horizon)
+
+
+class Run:
+    """A private copy of a policy, and the loop that plays it."""
+
+    def __init__(self, plan: Plan, template: Policy, index: int) -> None:
+        environment, seeds = plan.environment, Seeds.of(plan.seed, index)
+        self.plan, self.policy, self.seconds = plan, copy.deepcopy(template), 0.0
+        self.policy._reseed(seeds.policy)
+        self.policy._watch(environment.theta)
+        self.policy._agent.unsettled = 0
+        self.loop = loop = Loop()
+        loop.agent, loop.source = self.policy._agent, environment.arms.source(seeds.arms)
+        loop.oracle, loop.noise = environment._oracle(), Random(seeds.noise)
+        loop.batch, loop.due, loop.delay, loop.covered = plan.batch, plan.batch, plan.delay, loop.agent.covers()
+        loop.waiting, loop.waiting_outcomes = zeros(plan.backlog, environment.dim), np.zeros(plan.backlog)
+        loop.marks = plan.rounds
+        loop.regrets, loop.radii = np.zeros(len(loop.marks)), np.zeros(len(loop.marks))
+        recorded = plan.horizon if plan.record else 0
+        loop.outcomes = np.zeros(recorded)
+        loop.choices = np.zeros(0 if loop.source.infinite else recorded, np.int64)
+        loop.vectors = np.zeros((recorded if loop.source.infinite else 0, environment.dim))
+
+    @property
+    def stateless(self) -> list[State]:
+        """The parts of the loop that its snapshot leaves out: the policy saves itself, and arms need no state."""
+        return [self.loop.agent, self.loop.source]
+
+    def play(self) -> Iterator[int]:
+        """Play to the horizon, pausing about ten times a second to yield the number of rounds done."""
+        for part in chunks(self.plan.horizon, self.loop.played):
+            began = time.perf_counter()
+            self.loop.advance(part.stop)
+            self.seconds += time.perf_counter() - began
+            yield part.stop
+
+    def record(self) -> Record:
+        loop, oracle = self.loop, self.loop.oracle
+        bound = _norm_bound(self.policy) or math.hypot(*self.plan.environment.theta.flat)
+        slopes = oracle.slopes / loop.played, oracle.least_slope(), oracle.flattest(bound * math.sqrt(oracle.square))
+        with np.errstate(divide="ignore", over="ignore"):
+            kappa_star, kappa_X, kappa = 1 / np.array(slopes)
+        values = dict(regret=loop.regrets, radius=loop.radii, covered=loop.covered, seconds=self.seconds)
+        values |= dict(kappa_star=kappa_star, kappa_X=kappa_X, kappa=kappa, unsettled=loop.agent.unsettled)
+        if self.plan.record:
+            values |= dict(choices=loop.vectors if loop.source.infinite else loop.choices, outcomes=loop.outcomes)
+        return {name: np.asarray(value) for name, value in values.items()}
+
+
+def _norm_bound(policy: Policy) -> float | None:
+    """The norm bound of a policy or of the confidence sequence that it plays."""
+    settings = policy._settings()
+    bounds = [settings.get("norm_bound"), *(getattr(value, "norm_bound", None) for value in settings.values())]
+    return next((bound for bound in bounds if isinstance(bound, float)), None)
