@@ -1,1 +1,18 @@
 """Anytime-valid confidence sequences for generalised linear models, and bandit algorithms built on them."""
+
+from fastcs import arms
+from fastcs.families import Gaussian, Logistic, Multinomial, Poisson
+from fastcs.simulation import Comparison, Environment, Result, compare, simulate
+
+__all__ = [
+    "Comparison",
+    "Environment",
+    "Gaussian",
+    "Logistic",
+    "Multinomial",
+    "Poisson",
+    "Result",
+    "arms",
+    "compare",
+    "simulate",
+]

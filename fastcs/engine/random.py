@@ -1,4 +1,4 @@
-"""Counter-based random numbers: each is a hash of a key and its position, so any part of a stream can be had at once."""
+"""Counter-based random numbers: each is a hash of a key and its position, so any part of a stream is at hand."""
 
 import math
 
