@@ -3,8 +3,11 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
+from fastcs import _checks
 from fastcs.engine.interfaces import Threshold
-from fastcs.families import Family
+from fastcs.families import Family, Gaussian
+
+SCALES = 1e-50, 1e50  # the range of a prior's scale or a ridge, whose square must neither overflow nor vanish
 
 
 class Rule(ABC):
@@ -12,6 +15,7 @@ class Rule(ABC):
 
     needs_norm_bound: ClassVar[bool] = False
     cut_by_ball: ClassVar[bool] = True  # whether a norm bound cuts the set, besides any part it plays in the level
+    plug_in: ClassVar[bool] = False  # whether it holds users' code, which a file cannot carry
 
     @classmethod
     @abstractmethod
@@ -25,3 +29,17 @@ class Rule(ABC):
     @abstractmethod
     def threshold(self, family: Family, dim: int, norm_bound: float | None) -> Threshold:
         """The state before any row."""
+
+
+def check_scale(rule: Rule, name: str) -> None:
+    """Check a field of a new rule, and make it a float."""
+    object.__setattr__(rule, name, _checks.number(name, getattr(rule, name), *SCALES))
+
+
+def has_known_sigma(family: Family) -> bool:
+    return isinstance(family, Gaussian) and family.sigma is not None
+
+
+def known_sigma(family: Family) -> float:
+    assert isinstance(family, Gaussian) and family.sigma is not None
+    return family.sigma

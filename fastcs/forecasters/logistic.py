@@ -1,0 +1,72 @@
+"""Assumed-density filtering for binary outcomes."""
+
+import math
+
+import numpy as np
+
+from fastcs._numba import Vector, inline, kernel, method
+from fastcs._numba.lanes import WIDTH, load, total
+from fastcs.engine.elementary import exp
+from fastcs.forecasters.belief import Belief, project, revise
+from fastcs.forecasters.tally import Scored, add
+
+_NODES, _MASSES = np.polynomial.hermite_e.hermegauss(WIDTH)
+_WEIGHTS = _MASSES / _MASSES.sum()
+# mu(z) is within 1e-8 of sum share Phi(slope z), which a normal distribution of any width integrates exactly.
+_SHARES = np.array(
+    [0.003246343, 0.051517477, 0.195077913, 0.315569824, 0.274149576, 0.131076881, 0.027912418, 0.001449568]
+)
+_SLOPES = np.array(
+    [1.365340806, 1.059523971, 0.830791314, 0.650732167, 0.508135425, 0.396313345, 0.308904252, 0.238212616]
+)
+
+
+@inline
+def _narrow(m: float, v: float) -> tuple[float, float, float]:
+    """E mu(z) for z ~ N(m, v), and its first two derivatives in m, by Gauss-Hermite quadrature."""
+    p = 1.0 / (1.0 + exp(-m - math.sqrt(v) * load(_NODES, 0)))
+    weighted = load(_WEIGHTS, 0) * p
+    slope = weighted * (1.0 - p)
+    return total(weighted), total(slope), total(slope * (1.0 - 2.0 * p))
+
+
+@kernel
+def _wide(m: float, v: float) -> tuple[float, float, float]:
+    """The same for m <= 0, where mu is too steep on the scale of v for quadrature."""
+    m = max(m, -30 * math.sqrt(v + _SLOPES[-1] ** -2))  # further out, every term would underflow
+    p = first = second = 0.0
+    for k in range(len(_SHARES)):
+        scale = 1 / math.sqrt(v + 1 / (_SLOPES[k] * _SLOPES[k]))
+        t = m * scale
+        slope = _SHARES[k] * math.exp(-t * t / 2) / math.sqrt(2 * math.pi)
+        p += _SHARES[k] * math.erfc(-t / math.sqrt(2)) / 2
+        first += slope * scale
+        second -= slope * t * scale * scale
+    return p, first, second
+
+
+@kernel
+def binary_step(belief: Belief, m: float, v: float, y: float) -> float:
+    """Forecast an outcome whose logit `project` found to be N(m, v), learn from it, and return the forecast's loss."""
+    # Working from the less likely outcome keeps relative accuracy far into both tails.
+    sign, rare = (-1.0, 1 - y) if m > 0 else (1.0, y)
+    p, first, second = _narrow(sign * m, v) if v <= 1 else _wide(sign * m, v)
+    # With Z(m) the chance of the outcome, the posterior has mean m + v (log Z)' and variance v + v^2 (log Z)''.
+    hit, miss = 1 / p, 1 / (1 - p)
+    weight = rare * hit - (1 - rare) * miss
+    bend = second * weight - rare * (first * hit) ** 2 - (1 - rare) * (first * miss) ** 2
+    revise(belief, v, sign * v * first * weight, 1 + v * bend)
+    return -(rare * math.log(p) if rare > 0 else 0.0) - ((1 - rare) * math.log(1 - p) if rare < 1 else 0.0)
+
+
+class LogisticFilter(Scored):
+    belief: Belief
+
+    def __init__(self, dim: int, scale: float) -> None:
+        super().__init__()
+        self.belief = Belief(dim, scale)
+
+    @method
+    def observe(self, x: Vector, y: float) -> None:
+        m, v = project(self.belief, x)
+        add(self.loss, binary_step(self.belief, m, v, y))

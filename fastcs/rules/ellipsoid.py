@@ -1,0 +1,37 @@
+"""What the three ellipsoids around the ridge estimate share."""
+
+import math
+
+from fastcs._numba import Vector, method
+from fastcs.engine.interfaces import Threshold
+from fastcs.families import Family
+from fastcs.forecasters.regression import Regression, regress
+from fastcs.rules.base import Rule, has_known_sigma
+
+
+class EllipsoidRule(Rule):
+    """A rule for the Gaussian family whose loss includes a ridge. The norm bound enters its radius and cuts nothing."""
+
+    needs_norm_bound = True
+    cut_by_ball = False
+
+    @classmethod
+    def applies_to(cls, family: Family) -> bool:
+        return has_known_sigma(family)
+
+
+class Ellipsoid(Threshold):
+    """The set |theta - estimate|^2 <= 2 relative, in the norm of G/sigma^2 + penalty I."""
+
+    fit: Regression
+    sigma: float
+    norm_bound: float
+
+    def __init__(self, dim: int, sigma: float, norm_bound: float | None, penalty: float) -> None:
+        assert norm_bound is not None
+        self.fit = Regression(dim, penalty * sigma**2)
+        self.sigma, self.norm_bound, self.penalty, self.absolute = sigma, norm_bound, penalty, -math.inf
+
+    @method
+    def observe(self, x: Vector, y: float) -> None:
+        regress(self.fit, x, y)

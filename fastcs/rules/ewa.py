@@ -1,0 +1,54 @@
+"""The likelihood set that the regret of exponential weights gives (Clerico, Flynn, Kotlowski and Neu)."""
+
+import math
+from dataclasses import dataclass
+
+from fastcs._numba import Vector, kernel, method
+from fastcs.engine.interfaces import Threshold
+from fastcs.families import Family, Gaussian
+from fastcs.forecasters.gaussian import NormalPrior
+from fastcs.forecasters.regression import Regression, regress
+from fastcs.forecasters.tally import value
+from fastcs.rules.base import Rule, check_scale, known_sigma
+
+
+@kernel
+def radius(log_det: float, K: int, A: float) -> float:
+    """The level less min_c [L(c) + |c|^2/(2 g^2)], for K logits and log_det = log det(I + g^2 M G)."""
+    return K * log_det / 2 + A
+
+
+@dataclass(frozen=True)
+class EWA(Rule):
+    """Bounds the loss of Bayesian forecasts from the prior N(0, prior_scale^2 I). Needs a bounded curvature M."""
+
+    prior_scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_scale(self, "prior_scale")
+
+    @classmethod
+    def applies_to(cls, family: Family) -> bool:
+        return family.curvature is not None
+
+    def threshold(self, family: Family, dim: int, norm_bound: float | None) -> Threshold:
+        if isinstance(family, Gaussian):  # here the bound is the forecasts' loss exactly
+            return NormalPrior(dim, known_sigma(family), self.prior_scale)
+        assert family.curvature is not None
+        state = _EWA()
+        state.ridge, state.logits, state.absolute = self.prior_scale**-2, family.logits, -math.inf
+        state.fit = Regression(dim, state.ridge / family.curvature)
+        return state
+
+
+class _EWA(Threshold):
+    fit: Regression
+    logits: int
+
+    @method
+    def observe(self, x: Vector, y: float) -> None:
+        regress(self.fit, x, 0.0)
+
+    @method
+    def settle(self, n: int, confidence: float) -> None:
+        self.ridged, self.relative = radius(value(self.fit.log_det), self.logits, confidence), confidence

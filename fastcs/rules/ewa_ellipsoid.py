@@ -1,0 +1,35 @@
+"""The ellipsoid that the regret of exponential weights gives (Clerico, Flynn, Kotlowski and Neu)."""
+
+from dataclasses import dataclass
+
+from fastcs._numba import kernel, method
+from fastcs.engine.interfaces import Threshold
+from fastcs.families import Family
+from fastcs.forecasters.tally import value
+from fastcs.rules.base import check_scale, known_sigma
+from fastcs.rules.ellipsoid import Ellipsoid, EllipsoidRule
+
+
+@kernel
+def squared_radius(log_det: float, g: float, S: float, A: float) -> float:
+    """The bound on |theta - estimate|^2 in the norm of G + I/g^2, for sigma = 1 and log_det = log det(I + g^2 G)."""
+    return log_det + (S / g) ** 2 + 2 * A
+
+
+@dataclass(frozen=True)
+class EWAEllipsoid(EllipsoidRule):
+    """The ellipsoid in the norm of G/sigma^2 + I/prior_scale^2, where G is the sum of x x^T."""
+
+    prior_scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_scale(self, "prior_scale")
+
+    def threshold(self, family: Family, dim: int, norm_bound: float | None) -> Threshold:
+        return _EWAEllipsoid(dim, known_sigma(family), norm_bound, self.prior_scale**-2)
+
+
+class _EWAEllipsoid(Ellipsoid):
+    @method
+    def settle(self, n: int, confidence: float) -> None:
+        self.relative = squared_radius(value(self.fit.log_det), self.penalty**-0.5, self.norm_bound, confidence) / 2

@@ -1,0 +1,45 @@
+"""The ellipsoid that the regret of the Vovk-Azoury-Warmuth forecaster gives (Clerico, Flynn, Kotlowski and Neu)."""
+
+from dataclasses import dataclass
+
+from fastcs._numba import Vector, kernel, method
+from fastcs.engine.interfaces import Threshold
+from fastcs.families import Family
+from fastcs.forecasters.regression import regress
+from fastcs.forecasters.tally import value
+from fastcs.rules.base import check_scale, known_sigma
+from fastcs.rules.ellipsoid import Ellipsoid, EllipsoidRule
+
+
+@kernel
+def squared_radius(log_det: float, peak: float, g: float, S: float, A: float) -> float:
+    """As `ewa_ellipsoid.squared_radius`, with peak = max |y|."""
+    return peak**2 * log_det + (S / g) ** 2 + 2 * A
+
+
+@dataclass(frozen=True)
+class VAW(EllipsoidRule):
+    """`EWAEllipsoid` with its log-determinant multiplied by the largest (y/sigma)^2."""
+
+    prior_scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_scale(self, "prior_scale")
+
+    def threshold(self, family: Family, dim: int, norm_bound: float | None) -> Threshold:
+        return _VAW(dim, known_sigma(family), norm_bound, self.prior_scale**-2)
+
+
+class _VAW(Ellipsoid):
+    lasting = ("peak",)
+    peak: float  # max |y|/sigma
+
+    @method
+    def observe(self, x: Vector, y: float) -> None:
+        regress(self.fit, x, y)
+        self.peak = max(self.peak, abs(y) / self.sigma)
+
+    @method
+    def settle(self, n: int, confidence: float) -> None:
+        log_det = value(self.fit.log_det)
+        self.relative = squared_radius(log_det, self.peak, self.penalty**-0.5, self.norm_bound, confidence) / 2
