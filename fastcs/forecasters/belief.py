@@ -1,41 +1,38 @@
-"""A normal approximation to the posterior, updated along one direction at a time."""
+"""Normal approximations to the posterior, updated along one direction at a time."""
 
 import math
 
-import numpy as np
-
-from fastcs._numba import Matrix, State, Vector, inline
+from fastcs._numba import Matrix, State, Tensor, Vector, inline
 from fastcs._numba.lanes import row, zeros
 from fastcs.engine.linalg import apply, combine, dot
 
 _LEAST_RATIO = 1e-20  # shrinking a variance further in one step would leave only rounding error
 
 
-class Belief(State):
-    """N(mean, root root^T). The square root keeps the covariance positive however ill-conditioned it is."""
+class Beliefs(State):
+    """Belief b is N(means[b], roots[b] roots[b]^T). The root keeps a covariance positive however ill-conditioned."""
 
-    lasting = ("mean", "root")
-    mean: Vector
-    root: Matrix
+    lasting = ("means", "roots")
+    means: Matrix
+    roots: Tensor
     whitened: Vector  # root^T x, for the last x projected
 
-    def __init__(self, size: int, scale: float) -> None:
-        self.mean, self.root, self.whitened = zeros(size), zeros(size, size), zeros(size)
-        np.fill_diagonal(self.root, scale)
+    def __init__(self, count: int, size: int) -> None:
+        self.means, self.roots, self.whitened = zeros(count, size), zeros(count, size, size), zeros(size)
 
 
 @inline
-def project(belief: Belief, x: Vector) -> tuple[float, float]:
+def project(beliefs: Beliefs, b: int, x: Vector) -> tuple[float, float]:
     """The mean and variance of x.theta."""
-    apply(belief.whitened, belief.root, x)
-    return dot(belief.mean, x), dot(belief.whitened, belief.whitened)
+    apply(beliefs.whitened, row(beliefs.roots, b), x)
+    return dot(row(beliefs.means, b), x), dot(beliefs.whitened, beliefs.whitened)
 
 
 @inline
-def revise(belief: Belief, variance: float, shift: float, ratio: float) -> None:
+def revise(beliefs: Beliefs, b: int, variance: float, shift: float, ratio: float) -> None:
     """After `project`, add `shift` to the mean of x.theta and multiply its variance by `ratio` (Potter's update)."""
     if variance > 1e-200:
-        mean, root, whitened = belief.mean, belief.root, belief.whitened
+        mean, root, whitened = row(beliefs.means, b), row(beliefs.roots, b), beliefs.whitened
         inverse, shrink = 1 / variance, math.sqrt(min(max(ratio, _LEAST_RATIO), 1.0)) - 1
         for i in range(len(root)):
             line = row(root, i)

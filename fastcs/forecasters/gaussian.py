@@ -1,6 +1,10 @@
 """Bayesian forecasts of real outcomes, whose total loss has a closed form."""
 
-from fastcs._numba import Vector, method
+import math
+
+from fastcs._numba import Vector, kernel, method
+from fastcs._numba.lanes import iota, largest, power_of_two, total
+from fastcs.engine.elementary import exp
 from fastcs.engine.interfaces import Threshold
 from fastcs.forecasters.regression import Regression, regress
 from fastcs.forecasters.tally import value
@@ -23,3 +27,82 @@ class NormalPrior(Threshold):
     def settle(self, n: int, confidence: float) -> None:
         loss = (value(self.fit.squares) / self.variance + value(self.fit.log_det)) / 2
         self.absolute, self.relative = loss + confidence, confidence
+
+
+@kernel
+def _unknown_scale(squares: float, count: int) -> float:
+    """A bound on the loss of `count` numbers forecast as N(0, 4^k), where k >= 0 has the prior 1/((k + 1)(k + 2)).
+
+    Only the terms near the best k are summed, and leaving out the rest can only raise the loss.
+    """
+    if count <= 0:
+        return 0.0
+    k = iota() + min(max(math.floor(math.log2(max(squares / count, 1.0)) / 2) - 2, 0), 500)
+    fits = -count * math.log(2) * k - squares / 2 * power_of_two(-2.0 * k)
+    best = largest(fits)
+    return -best - math.log(total(exp(fits - best) / ((k + 1.0) * (k + 2.0))))
+
+
+class FlatPrior(Threshold):
+    """Known sigma and no bound. A row in the span of the earlier ones gets the forecast of a flat prior.
+
+    That forecast does not exist for the other rows, the openers, of which there are at most dim. They are forecast by
+    the mean outcome so far, with errors on an unknown scale. The first has a scale to itself, to absorb an offset.
+    """
+
+    lasting = ("rows", "rank", "first", "later", "mean", "scatter")
+    fit: Regression
+    precision: float  # 1/sigma^2
+    rows: int
+    rank: int
+    first: float  # the first opener's squared error
+    later: float  # the sum of the others'
+    mean: float  # of the outcomes
+    scatter: float  # their sum of squares about it
+
+    def __init__(self, dim: int, precision: float = 0.0) -> None:
+        self.fit, self.precision = Regression(dim, 0.0), precision
+
+    @method
+    def observe(self, x: Vector, y: float) -> None:
+        error = y - self.mean
+        if not regress(self.fit, x, y):
+            if self.rank == 0:
+                self.first = error * error
+            else:
+                self.later += error * error
+            self.rank += 1
+        self.rows += 1
+        self.mean += error / self.rows
+        self.scatter += error * (y - self.mean)
+
+    @method
+    def settle(self, n: int, confidence: float) -> None:
+        self.absolute, self.relative = _flat_loss(self, self.precision) + confidence, confidence
+
+
+@kernel
+def _flat_loss(state: FlatPrior, precision: float) -> float:
+    first = _unknown_scale(state.first * precision, min(state.rank, 1))
+    later = _unknown_scale(state.later * precision, state.rank - 1)
+    return (value(state.fit.squares) * precision + value(state.fit.log_det)) / 2 + first + later
+
+
+class UnknownSigma(FlatPrior):
+    """The same forecasts, mixed over t = log sigma with the density 1/(2 + |t|)^2.
+
+    The loss, constants included, is the variational bound from t ~ N(centre, variance), which errs upwards.
+    """
+
+    @method
+    def settle(self, n: int, confidence: float) -> None:
+        self.absolute, self.relative = math.inf, confidence
+        spare = n - self.rank
+        if spare > 0 and self.scatter > 0:  # otherwise nothing has shown the size of the noise
+            rounding = 1e-30 * (self.scatter + n * self.mean**2) + 1e-280
+            precision, variance = spare / (value(self.fit.squares) + rounding), 0.5 / spare
+            centre = variance - math.log(precision) / 2  # so that E 1/sigma^2 = precision
+            prior = 2 * math.log(2 + abs(centre) + math.sqrt(variance))
+            entropy = math.log(2 * math.pi * math.e * variance) / 2
+            constants = n * (centre + math.log(2 * math.pi) / 2)
+            self.absolute = _flat_loss(self, precision) + constants + prior - entropy + confidence

@@ -7,8 +7,8 @@ import numpy as np
 from fastcs._numba import Vector, inline, kernel, method
 from fastcs._numba.lanes import WIDTH, load, total
 from fastcs.engine.elementary import exp
-from fastcs.forecasters.belief import Belief, project, revise
-from fastcs.forecasters.tally import Scored, add
+from fastcs.forecasters.belief import Beliefs, project, revise
+from fastcs.forecasters.filter import Filter
 
 _NODES, _MASSES = np.polynomial.hermite_e.hermegauss(WIDTH)
 _WEIGHTS = _MASSES / _MASSES.sum()
@@ -46,8 +46,10 @@ def _wide(m: float, v: float) -> tuple[float, float, float]:
 
 
 @kernel
-def binary_step(belief: Belief, m: float, v: float, y: float) -> float:
-    """Forecast an outcome whose logit `project` found to be N(m, v), learn from it, and return the forecast's loss."""
+def binary_step(beliefs: Beliefs, b: int, x: Vector, offset: float, y: float) -> float:
+    """Forecast an outcome with the logit offset + x.theta, learn from it, and return the forecast's loss."""
+    m, v = project(beliefs, b, x)
+    m += offset
     # Working from the less likely outcome keeps relative accuracy far into both tails.
     sign, rare = (-1.0, 1 - y) if m > 0 else (1.0, y)
     p, first, second = _narrow(sign * m, v) if v <= 1 else _wide(sign * m, v)
@@ -55,18 +57,11 @@ def binary_step(belief: Belief, m: float, v: float, y: float) -> float:
     hit, miss = 1 / p, 1 / (1 - p)
     weight = rare * hit - (1 - rare) * miss
     bend = second * weight - rare * (first * hit) ** 2 - (1 - rare) * (first * miss) ** 2
-    revise(belief, v, sign * v * first * weight, 1 + v * bend)
+    revise(beliefs, b, v, sign * v * first * weight, 1 + v * bend)
     return -(rare * math.log(p) if rare > 0 else 0.0) - ((1 - rare) * math.log(1 - p) if rare < 1 else 0.0)
 
 
-class LogisticFilter(Scored):
-    belief: Belief
-
-    def __init__(self, dim: int, scale: float) -> None:
-        super().__init__()
-        self.belief = Belief(dim, scale)
-
+class LogisticFilter(Filter):
     @method
-    def observe(self, x: Vector, y: float) -> None:
-        m, v = project(self.belief, x)
-        add(self.loss, binary_step(self.belief, m, v, y))
+    def step(self, b: int, x: Vector, y: float) -> float:
+        return binary_step(self.beliefs, b, x, 0.0, y)

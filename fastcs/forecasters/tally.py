@@ -1,7 +1,6 @@
-"""A compensated sum, and the threshold that a sum of forecast losses gives."""
+"""A compensated sum."""
 
-from fastcs._numba import State, inline, method
-from fastcs.engine.interfaces import Threshold
+from fastcs._numba import State, inline
 
 
 class Tally(State):
@@ -23,16 +22,3 @@ def add(tally: Tally, term: float) -> None:
 @inline
 def value(tally: Tally) -> float:
     return tally.rounded + tally.lost
-
-
-class Scored(Threshold):
-    """The level max(the forecasts' loss, inf L) + log(1/delta). `observe` adds each forecast's loss to `loss`."""
-
-    loss: Tally
-
-    def __init__(self) -> None:
-        self.loss = Tally()
-
-    @method
-    def settle(self, n: int, confidence: float) -> None:
-        self.absolute, self.relative = value(self.loss) + confidence, confidence

@@ -4,10 +4,17 @@ import math
 from dataclasses import dataclass
 
 from fastcs.engine.interfaces import Threshold
-from fastcs.families import Family, Gaussian, Logistic
-from fastcs.forecasters.gaussian import NormalPrior
+from fastcs.families import Family, Gaussian, Logistic, Multinomial, Poisson
+from fastcs.forecasters.gaussian import FlatPrior, NormalPrior, UnknownSigma
 from fastcs.forecasters.logistic import LogisticFilter
-from fastcs.rules.base import Rule
+from fastcs.forecasters.multinomial import MultinomialFilter
+from fastcs.forecasters.poisson import PoissonFilter
+from fastcs.rules.base import SCALES, Rule
+
+
+def prior_scale(p: int, S: float) -> float:
+    """The standard deviation of each of p parameters that are uniform on the ball of radius S."""
+    return min(max(S / math.sqrt(p + 2), SCALES[0]), SCALES[1])
 
 
 @dataclass(frozen=True)
@@ -16,12 +23,17 @@ class Mixture(Rule):
 
     @classmethod
     def applies_to(cls, family: Family) -> bool:
-        return True
+        return isinstance(family, Gaussian | Logistic | Multinomial | Poisson)
 
     def threshold(self, family: Family, dim: int, norm_bound: float | None) -> Threshold:
-        assert norm_bound is not None
-        scale = norm_bound / math.sqrt(family.logits * dim + 2)
-        if isinstance(family, Gaussian) and family.sigma is not None:
-            return NormalPrior(dim, family.sigma, scale)
-        assert isinstance(family, Logistic)
-        return LogisticFilter(dim, scale)
+        scale = None if norm_bound is None else prior_scale(family.logits * dim, norm_bound)
+        if isinstance(family, Logistic):
+            return LogisticFilter(dim, 1, scale)
+        if isinstance(family, Poisson):
+            return PoissonFilter(dim, family.dispersion, scale)
+        if isinstance(family, Multinomial):
+            return MultinomialFilter(dim, family.logits, scale)
+        assert isinstance(family, Gaussian)
+        if family.sigma is None:
+            return UnknownSigma(dim)
+        return FlatPrior(dim, family.sigma**-2) if scale is None else NormalPrior(dim, family.sigma, scale)
