@@ -25,7 +25,7 @@ _LEVERAGE = 2.0  # above 1, so that each pseudo-observation triples a determinan
 class Filter(Threshold):
     SPREADS: ClassVar[tuple[float, ...]] = (1.5, 6.0, 24.0)
 
-    lasting = ("pseudo", "rank", "lags")
+    lasting: ClassVar[tuple[str, ...]] = ("pseudo", "rank", "lags")
     logits: int
     spreads: Vector  # one for each belief
     beliefs: Beliefs
