@@ -1,8 +1,9 @@
 """Anytime-valid confidence sequences for generalised linear models, and bandit algorithms built on them."""
 
-from fastcs import arms
+from fastcs import arms, plot
 from fastcs.families import Gaussian, Logistic, Multinomial, Poisson
 from fastcs.simulation import Comparison, Environment, Result, compare, simulate
+from fastcs.storage import load
 
 __all__ = [
     "Comparison",
@@ -14,5 +15,7 @@ __all__ = [
     "Result",
     "arms",
     "compare",
+    "load",
+    "plot",
     "simulate",
 ]

@@ -1,7 +1,11 @@
 """One plain form for every object that can be saved, pickled or copied."""
 
+import functools
+import hashlib
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,16 +35,30 @@ class Persistent(ABC):
     def _restore(self, contents: Contents) -> None:
         """Take on a state. The object is newly constructed."""
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write an .npz file that `fastcs.load` opens, in this release and every later one. It is whole or absent."""
+        from fastcs.storage import save  # storage builds on this module
+
+        save(self, path)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return rebuild, (type(self), self._settings(), self._contents())
+        return rebuild, (type(self), self._settings(), self._contents(), sources())
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self._settings().items())})"
 
 
-def rebuild(cls: type[Persistent], settings: dict[str, Any], contents: Contents) -> Persistent:
+@functools.cache
+def sources() -> str:
+    """A hash of the package's code. Working state means something only to the code that wrote it."""
+    files = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+def rebuild(cls: type[Persistent], settings: dict[str, Any], contents: Contents, written_by: str) -> Persistent:
+    """Pickles name this function, so its place and arguments are as lasting as the file format."""
     result = cls(**settings)
-    result._restore(contents)
+    result._restore(contents if written_by == sources() else Contents(contents.lasting, {}))
     return result
 
 

@@ -44,6 +44,11 @@ class ArmSet(ABC):
         """The number of rounds for which there are arms."""
         return MAX_ROUNDS
 
+    @property
+    def interpreted(self) -> bool:
+        """Whether each round calls Python."""
+        return False
+
     def check(self, dim: int) -> None:  # noqa: B027
         """Raise an error if the set cannot supply arms of this dimension."""
 

@@ -38,10 +38,12 @@ class Custom(ArmSet):
     def longest(self) -> float:
         return 0.0  # each round's arms are checked as they come
 
+    @property
+    def interpreted(self) -> bool:
+        return not is_jitted(self.function)
+
     def source(self, seed: np.random.SeedSequence) -> Source:
-        if is_jitted(self.function):
-            return _compiled(self.function)(seed)
-        return _Interpreted(copy.deepcopy(self.function), seed)
+        return _Interpreted(copy.deepcopy(self.function), seed) if self.interpreted else _compiled(self.function)(seed)
 
 
 class _Checked(Source):

@@ -104,6 +104,8 @@ class Environment:
         agent, (lowest, highest, whole) = policy._agent, self.family.outcomes
         if policy.dim != self.dim:
             raise ValueError(f"{name} has dim={policy.dim}, but the environment has dim={self.dim}")
+        if isinstance(self.arms, Infinite) and type(agent).select_vector is Agent.select_vector:
+            raise ValueError(f"{name} needs a finite arm set, not {self.arms}")
         whole = whole or isinstance(self.family, Logistic)  # it accepts fractions, but draws none
         within = agent.lowest <= lowest and highest <= agent.highest and (whole or not agent.whole)
         if not within or policy.family.logits != self.family.logits:

@@ -24,6 +24,7 @@ class Loop(State):
     delivered: int  # outcomes that the agent has seen
     regret: float
     covered: bool
+    seconds: float
     waiting: Matrix  # a ring of the arms whose outcomes are not yet delivered
     waiting_outcomes: Vector
     head: int  # where the next arm goes in the ring

@@ -141,4 +141,13 @@ class SoftmaxOracle(Oracle):
         return self.least
 
     def flattest(self, radius: float) -> float:
-        return self.sampler.slope(np.full(len(self.theta), radius / math.sqrt(len(self.theta))))
+        """Found by local searches from its two limits: all logits equal, and two of them opposed."""
+        from scipy.optimize import minimize
+
+        K = len(self.theta)
+
+        def log_slope(levels: np.ndarray) -> float:
+            z = levels[np.minimum(np.arange(K), 2)]  # by symmetry, the logits after the first two stay equal
+            return math.log(max(self.sampler.slope(z * (radius / np.linalg.norm(z))), 5e-324))
+
+        return math.exp(min(minimize(log_slope, start).fun for start in ([1.0, 0.9, 0.8], [-1.0, 1.0, 0.0])))

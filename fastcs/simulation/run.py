@@ -5,12 +5,13 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from fastcs._learner import chunks
-from fastcs._numba import State
 from fastcs._numba.lanes import zeros
+from fastcs._persistent import Contents, export, restore
 from fastcs.engine.random import Random
 from fastcs.policies.base import Policy
 from fastcs.simulation.environment import Environment, Seeds
@@ -46,16 +47,13 @@ class Plan:
 class Run:
     """A private copy of a policy, and the loop that plays it."""
 
-    def __init__(self, plan: Plan, template: Policy, index: int) -> None:
-        environment, seeds = plan.environment, Seeds.of(plan.seed, index)
-        self.plan, self.policy, self.seconds = plan, copy.deepcopy(template), 0.0
-        self.policy._reseed(seeds.policy)
-        self.policy._watch(environment.theta)
-        self.policy._agent.unsettled = 0
+    def __init__(self, plan: Plan, policy: Policy, seeds: Seeds) -> None:
+        environment = plan.environment
+        self.plan, self.policy = plan, policy
         self.loop = loop = Loop()
         loop.agent, loop.source = self.policy._agent, environment.arms.source(seeds.arms)
         loop.oracle, loop.noise = environment._oracle(), Random(seeds.noise)
-        loop.batch, loop.due, loop.delay, loop.covered = plan.batch, plan.batch, plan.delay, loop.agent.covers()
+        loop.batch, loop.due, loop.delay = plan.batch, plan.batch, plan.delay
         loop.waiting, loop.waiting_outcomes = zeros(plan.backlog, environment.dim), np.zeros(plan.backlog)
         loop.marks = plan.rounds
         loop.regrets, loop.radii = np.zeros(len(loop.marks)), np.zeros(len(loop.marks))
@@ -64,17 +62,34 @@ class Run:
         loop.choices = np.zeros(0 if loop.source.infinite else recorded, np.int64)
         loop.vectors = np.zeros((recorded if loop.source.infinite else 0, environment.dim))
 
-    @property
-    def stateless(self) -> list[State]:
-        """The parts of the loop that its snapshot leaves out: the policy saves itself, and arms need no state."""
-        return [self.loop.agent, self.loop.source]
+    @classmethod
+    def start(cls, plan: Plan, template: Policy, index: int) -> "Run":
+        policy, seeds = copy.deepcopy(template), Seeds.of(plan.seed, index)
+        policy._reseed(seeds.policy)
+        policy._watch(plan.environment.theta)
+        policy._agent.unsettled = 0
+        run = cls(plan, policy, seeds)
+        run.loop.covered = policy._agent.covers()
+        return run
+
+    @classmethod
+    def resume(cls, plan: Plan, policy: Policy, index: int, position: dict[str, np.ndarray]) -> "Run":
+        """Go on from what a run's `policy` and `position()` were."""
+        run = cls(plan, policy, Seeds.of(plan.seed, index))
+        restore(run.loop, Contents({}, position), [run.loop.agent, run.loop.source])
+        return run
+
+    def position(self) -> dict[str, np.ndarray]:
+        """The loop's state. The policy saves itself, and an arm set has none."""
+        contents = export(self.loop, [self.loop.agent, self.loop.source])
+        return contents.lasting | contents.working
 
     def play(self) -> Iterator[int]:
         """Play to the horizon, pausing about ten times a second to yield the number of rounds done."""
         for part in chunks(self.plan.horizon, self.loop.played):
             began = time.perf_counter()
             self.loop.advance(part.stop)
-            self.seconds += time.perf_counter() - began
+            self.loop.seconds += time.perf_counter() - began
             yield part.stop
 
     def record(self) -> Record:
@@ -83,7 +98,7 @@ class Run:
         slopes = oracle.slopes / loop.played, oracle.least_slope(), oracle.flattest(bound * math.sqrt(oracle.square))
         with np.errstate(divide="ignore", over="ignore"):
             kappa_star, kappa_X, kappa = 1 / np.array(slopes)
-        values = dict(regret=loop.regrets, radius=loop.radii, covered=loop.covered, seconds=self.seconds)
+        values: dict[str, Any] = dict(regret=loop.regrets, radius=loop.radii, covered=loop.covered, seconds=loop.seconds)
         values |= dict(kappa_star=kappa_star, kappa_X=kappa_X, kappa=kappa, unsettled=loop.agent.unsettled)
         if self.plan.record:
             values |= dict(choices=loop.vectors if loop.source.infinite else loop.choices, outcomes=loop.outcomes)

@@ -1,13 +1,35 @@
 """Many runs of one or several policies."""
 
+import contextlib
+import copy
+import os
+import warnings
 from collections.abc import Mapping
+from concurrent.futures import Executor
 from typing import Any
 
+import numba
 import numpy as np
 
-from fastcs.simulation.environment import Environment
+from fastcs import _checks
+from fastcs._numba.lanes import padded
+from fastcs.arms.base import MAX_ROUNDS
+from fastcs.arms.infinite import Infinite
+from fastcs.policies.base import Policy
+from fastcs.policies.custom import PythonPolicy, adapt
+from fastcs.simulation.checkpoint import Checkpoint
+from fastcs.simulation.environment import Environment, check_seed
+from fastcs.simulation.jobs import Job, execute
 from fastcs.simulation.results import Comparison, Result
-from fastcs.simulation.run import Plan, Run
+from fastcs.simulation.run import Plan, Record
+
+MAX_RUNS = 10**6
+
+
+def simulate(policy: Any, environment: Environment, *, horizon: int, **options: Any) -> Result:
+    """Play copies of a policy for `horizon` rounds each. The policy is left unchanged. The options are `compare`'s."""
+    name = type(policy).__name__
+    return compare({name: policy}, environment, horizon=horizon, **options)[name]
 
 
 def compare(
@@ -17,25 +39,117 @@ def compare(
     horizon: int,
     runs: int = 1,
     seed: int = 0,
-    workers: int | None = None,
     batch: int = 1,
     delay: int = 0,
     points: int = 1000,
     record: bool = False,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool = False,
 ) -> Comparison:
-    plan = Plan(environment, int(horizon), seed, batch, delay, points, record)
-    results = {}
-    for name, policy in policies.items():
-        environment._admit(name, policy)
-        records = []
-        for index in range(runs):
-            run = Run(plan, policy, index)
-            list(run.play())
-            records.append(run.record())
-        results[name] = Result(name, plan.rounds, **{key: np.stack([r[key] for r in records]) for key in records[0]})
+    """Play copies of several named policies, which meet the same arms and noise in each run.
+
+    Args:
+        horizon: Rounds in a run.
+        runs: Independent runs of each policy. A run depends on `seed` and its index alone.
+        batch: Outcomes are delivered after every `batch` rounds.
+        delay: An outcome is held back for at least this many further rounds.
+        points: Regret and radius are noted at up to this many evenly spaced checkpoints.
+        record: Keep every choice and outcome.
+        workers: Threads. By default all cores, or one if a plain Python plug-in would hold the GIL.
+        executor: Play the runs on this instead, such as a Dask client's `get_executor()`.
+        checkpoint: A directory from which the same call resumes after being killed.
+        progress: Draw a progress bar on standard error.
+    """
+    if not isinstance(environment, Environment):
+        raise TypeError(f"environment must be a fastcs.Environment, not {environment!r}")
+    if executor is not None and not isinstance(executor, Executor):
+        raise TypeError(f"executor must be a concurrent.futures.Executor, such as client.get_executor(): {executor!r}")
+    if executor is not None and workers is not None:
+        raise ValueError("pass workers or executor, not both: an executor has its own workers")
+    plan = Plan(
+        environment,
+        _checks.count("horizon", horizon, 1, MAX_ROUNDS),
+        check_seed(seed),
+        _checks.count("batch", batch, 1, MAX_ROUNDS),
+        _checks.count("delay", delay, 0, MAX_ROUNDS),
+        _checks.count("points", points),
+        bool(record),
+    )
+    runs, templates = _checks.count("runs", runs, 1, MAX_RUNS), _templates(policies, environment)
+    _check_size(plan, runs)
+    if workers is None:
+        interpreted = environment.arms.interpreted or any(isinstance(x, PythonPolicy) for x in templates.values())
+        workers = 1 if interpreted else numba.config.NUMBA_NUM_THREADS
+    workers = _checks.count("workers", workers)
+    store = None if checkpoint is None else Checkpoint(checkpoint, plan, runs, templates)
+    jobs = [
+        Job(plan, name, template, index, store and store.slot(number, index))
+        for number, (name, template) in enumerate(templates.items())
+        for index in range(runs)
+    ]
+    arrays = _gather(jobs, runs, workers, executor, progress)
+    if store:
+        store.tidy()
+    results = {name: Result(name, plan.rounds, **arrays[name]) for name in templates}
+    for name, result in results.items():
+        if count := result.unsettled.sum():
+            warnings.warn(f"{count} choices of {name} rest on a solve that did not converge", RuntimeWarning, 2)
     return Comparison(results)
 
 
-def simulate(policy: Any, environment: Environment, **options: Any) -> Result:
-    name = type(policy).__name__
-    return compare({name: policy}, environment, **options)[name]
+def _templates(policies: Mapping[str, Any], environment: Environment) -> dict[str, Policy]:
+    """A checked, private copy of each policy."""
+    if not isinstance(policies, Mapping) or not policies or not all(isinstance(name, str) for name in policies):
+        raise TypeError(f"policies must be a dict from names to policies, with at least one, not {policies!r}")
+    templates = {}
+    for name, given in policies.items():
+        policy = adapt(f"the policy {name!r}", given, environment.family, environment.dim)
+        environment._admit(name, policy)
+        try:
+            templates[name] = copy.deepcopy(policy)
+        except TypeError as error:
+            raise TypeError(f"each run needs its own copy of {name}, but copy.deepcopy failed: {error}") from error
+    return templates
+
+
+def _check_size(plan: Plan, runs: int) -> None:
+    arms, dim, horizon = plan.environment.arms, plan.environment.dim, plan.horizon
+    if horizon > arms.rounds:
+        raise ValueError(f"horizon is {horizon}, but the arms are given for only {arms.rounds} rounds")
+    _checks.fits(f"runs={runs} with points={plan.points}", 8.0 * runs * min(plan.points, horizon))
+    _checks.fits(f"batch={plan.batch} with delay={plan.delay}", 8.0 * plan.backlog * padded(dim))
+    if plan.record:
+        width = dim if isinstance(arms, Infinite) else 1
+        _checks.fits(f"record=True with runs={runs} and horizon={horizon}", 8.0 * runs * horizon * width)
+
+
+def _gather(jobs: list[Job], runs: int, workers: int, executor: Executor | None, progress: bool) -> dict[str, Record]:
+    """Each policy's arrays, with a row for each run: from the checkpoint if it is there, or else by playing it."""
+    arrays: dict[str, Record] = {job.name: {} for job in jobs}
+
+    def enter(job: Job, record: Record) -> None:
+        for key, row in record.items():
+            if key not in arrays[job.name]:
+                arrays[job.name][key] = np.empty((runs, *row.shape), row.dtype)
+            arrays[job.name][key][job.index] = row
+
+    unplayed = []
+    for job in jobs:
+        if job.slot and (record := job.slot.finished()):
+            enter(job, record)
+        else:
+            unplayed.append(job)
+    with contextlib.ExitStack() as stack:
+        report: Any = int
+        if progress:
+            from tqdm import tqdm
+
+            total, done = (count * jobs[0].plan.horizon for count in (len(jobs), len(jobs) - len(unplayed)))
+            report = stack.enter_context(tqdm(total=total, initial=done, unit=" rounds", unit_scale=True)).update
+        for job, record in stack.enter_context(contextlib.closing(execute(unplayed, workers, executor, report))):
+            enter(job, record)
+            if job.slot:
+                job.slot.finish(record)  # a cluster's worker may not share this disk
+    return arrays
