@@ -39,7 +39,7 @@ def save(value: Any, path: str | os.PathLike[str]) -> None:
 def load(path: str | os.PathLike[str]) -> Any:
     """Open a file that `save` wrote: a confidence sequence, a policy, a result or a comparison. It runs no pickle."""
     with open(path, "rb") as file, _blaming(path, "is truncated, damaged or not a fastcs file"):
-        archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
+        archive: Any = np.lib.npyio.NpzFile(file, allow_pickle=False)
         _checks.fits("its arrays", sum(entry.file_size for entry in archive.zip.infolist()))
         header = json.loads(archive["header"].item())
         newer = header["format"] > FORMAT

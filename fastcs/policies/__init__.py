@@ -1,1 +1,5 @@
 """Bandit policies, one a file."""
+
+from fastcs.policies.custom import Jitted
+
+__all__ = ["Jitted"]

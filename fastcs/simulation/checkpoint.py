@@ -20,7 +20,9 @@ from fastcs.simulation.run import Plan, Record, Run
 
 
 class Checkpoint:
-    def __init__(self, directory: str | os.PathLike[str], plan: Plan, runs: int, policies: Mapping[str, Policy]) -> None:
+    def __init__(
+        self, directory: str | os.PathLike[str], plan: Plan, runs: int, policies: Mapping[str, Policy]
+    ) -> None:
         """Take up a directory, or refuse it if it holds a study with other settings."""
         parts = {**vars(plan), "runs": runs, "policies": repr(list(policies))}
         for name, template in policies.items():

@@ -141,13 +141,11 @@ class SoftmaxOracle(Oracle):
         return self.least
 
     def flattest(self, radius: float) -> float:
-        """Found by local searches from its two limits: all logits equal, and two of them opposed."""
+        """The best of local searches from the three kinds of minimum: equal logits, one alone, and two opposed."""
         from scipy.optimize import minimize
 
-        K = len(self.theta)
-
-        def log_slope(levels: np.ndarray) -> float:
-            z = levels[np.minimum(np.arange(K), 2)]  # by symmetry, the logits after the first two stay equal
+        def log_slope(z: np.ndarray) -> float:
             return math.log(max(self.sampler.slope(z * (radius / np.linalg.norm(z))), 5e-324))
 
-        return math.exp(min(minimize(log_slope, start).fun for start in ([1.0, 0.9, 0.8], [-1.0, 1.0, 0.0])))
+        one, other = np.eye(2, len(self.theta))
+        return math.exp(min(minimize(log_slope, z).fun for z in (np.ones_like(one), one, other - one)))

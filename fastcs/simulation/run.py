@@ -98,7 +98,9 @@ class Run:
         slopes = oracle.slopes / loop.played, oracle.least_slope(), oracle.flattest(bound * math.sqrt(oracle.square))
         with np.errstate(divide="ignore", over="ignore"):
             kappa_star, kappa_X, kappa = 1 / np.array(slopes)
-        values: dict[str, Any] = dict(regret=loop.regrets, radius=loop.radii, covered=loop.covered, seconds=loop.seconds)
+        values: dict[str, Any] = dict(
+            regret=loop.regrets, radius=loop.radii, covered=loop.covered, seconds=loop.seconds
+        )
         values |= dict(kappa_star=kappa_star, kappa_X=kappa_X, kappa=kappa, unsettled=loop.agent.unsettled)
         if self.plan.record:
             values |= dict(choices=loop.vectors if loop.source.infinite else loop.choices, outcomes=loop.outcomes)

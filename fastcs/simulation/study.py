@@ -85,7 +85,7 @@ def compare(
     workers = _checks.count("workers", workers)
     store = None if checkpoint is None else Checkpoint(checkpoint, plan, runs, templates)
     jobs = [
-        Job(plan, name, template, index, store and store.slot(number, index))
+        Job(plan, name, template, index, store.slot(number, index) if store else None)
         for number, (name, template) in enumerate(templates.items())
         for index in range(runs)
     ]
