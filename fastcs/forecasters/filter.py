@@ -67,16 +67,18 @@ class Filter(Threshold):
             _extend_prior(self, x)
         lags, least = self.lags, math.inf
         for b in range(len(lags)):
-            lags[b] += self.step(b, x, y)
+            loss = self.step(b, x, y)
+            lags[b] += loss if abs(loss) < 1e250 else math.inf  # a belief that overflows loses all its weight
             least = min(least, lags[b])
-        for b in range(len(lags)):
-            lags[b] -= least
-        add(self.lead, least)
+        if least < math.inf:
+            for b in range(len(lags)):
+                lags[b] -= least
+            add(self.lead, least)
 
     @method
     def settle(self, n: int, confidence: float) -> None:
         loss, lags = value(self.lead), self.lags
-        if len(lags) > 1:
+        if len(lags) > 1 or lags[0] > 0:
             mass = 0.0
             for b in range(len(lags)):
                 mass += math.exp(-lags[b])

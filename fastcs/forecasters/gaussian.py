@@ -102,7 +102,7 @@ class UnknownSigma(FlatPrior):
             rounding = 1e-30 * (self.scatter + n * self.mean**2) + 1e-280
             precision, variance = spare / (value(self.fit.squares) + rounding), 0.5 / spare
             centre = variance - math.log(precision) / 2  # so that E 1/sigma^2 = precision
-            prior = 2 * math.log(2 + abs(centre) + math.sqrt(variance))
+            prior = 2 * math.log(2 + math.sqrt(centre**2 + variance))
             entropy = math.log(2 * math.pi * math.e * variance) / 2
             constants = n * (centre + math.log(2 * math.pi) / 2)
             self.absolute = _flat_loss(self, precision) + constants + prior - entropy + confidence

@@ -39,7 +39,7 @@ class PoissonFilter(Filter):
 
     lasting = (*Filter.lasting, "rows", "events")
     weight: float  # 1/dispersion
-    rows: float  # seen by the beliefs, each counted apart
+    rows: int
     events: float
 
     def __init__(self, dim: int, dispersion: float, scale: float | None) -> None:
@@ -59,6 +59,7 @@ class PoissonFilter(Filter):
         ratio = 1 / (1 + s)
         shift = gap - v * ratio / 2
         revise(self.beliefs, b, variance, shift, ratio)
-        self.rows, self.events = self.rows + 1, self.events + y
+        if b == 0:
+            self.rows, self.events = self.rows + 1, self.events + y
         expected = count * (math.expm1(t) - t + v * ratio / 2) if y > 0 else self.weight * math.exp(t)
         return expected + (shift * shift / v + math.log1p(s) - s * ratio) / 2
