@@ -1,15 +1,19 @@
 """Anytime-valid confidence sequences for generalised linear models, and bandit algorithms built on them."""
 
-from fastcs import arms, plot
+from fastcs import arms, plot, policies, rules
+from fastcs._diagnostics import ModelWarning
 from fastcs.families import Gaussian, Logistic, Multinomial, Poisson
+from fastcs.sequence import ConfidenceSequence
 from fastcs.simulation import Comparison, Environment, Result, compare, simulate
 from fastcs.storage import load
 
 __all__ = [
     "Comparison",
+    "ConfidenceSequence",
     "Environment",
     "Gaussian",
     "Logistic",
+    "ModelWarning",
     "Multinomial",
     "Poisson",
     "Result",
@@ -17,5 +21,7 @@ __all__ = [
     "compare",
     "load",
     "plot",
+    "policies",
+    "rules",
     "simulate",
 ]

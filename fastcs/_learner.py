@@ -21,12 +21,12 @@ NO_OUTCOMES = np.empty(0)
 
 def chunks(total: int, start: int = 0) -> Iterator[slice]:
     """Slices of a range, sized so that the caller spends about 0.1 s on each: Ctrl-C waits for a kernel to return."""
-    size = 16
+    size = 1
     while start < total:
         began = time.perf_counter()
         yield slice(start, min(start + size, total))
         start += size
-        size = max(1, min(4 * size, int(size * 0.1 / max(time.perf_counter() - began, 1e-6))))
+        size = max(1, min(8 * size, int(size * 0.1 / max(time.perf_counter() - began, 1e-6))))
 
 
 class Updatable(Persistent):
@@ -34,7 +34,7 @@ class Updatable(Persistent):
 
     def __init__(self, family: Family, learner: Learner) -> None:
         self._family, self._learner, self._update_one = family, learner, learner.update
-        self._columns: list[str] | None = None
+        self._columns: list[str] = []
         self._lock = threading.RLock()
 
     @property
@@ -53,7 +53,7 @@ class Updatable(Persistent):
     @property
     def columns(self) -> list[str] | None:
         """The column names of the first DataFrame seen. Later ones are matched to them by name."""
-        return None if self._columns is None else list(self._columns)
+        return list(self._columns) or None
 
     def update(self, X: ArrayLike, y: ArrayLike) -> None:
         """Take in one row and its outcome, or a matrix of rows and a vector of outcomes.
@@ -76,11 +76,11 @@ class Updatable(Persistent):
     def _contents(self) -> Contents:
         with self._lock:
             contents = export(self._learner, self._shared())
-            contents.lasting["names.columns"] = np.array(self._columns or [], str)
+            contents.lasting["names.columns"] = np.array(self._columns, str)
             return contents
 
     def _restore(self, contents: Contents) -> None:
-        self._columns = contents.lasting["names.columns"].tolist() or None
+        self._columns[:] = contents.lasting["names.columns"].tolist()
         restore(self._learner, contents, self._shared())
 
     def _names(self, table: Any) -> list[str] | None:
@@ -93,7 +93,7 @@ class Updatable(Persistent):
     def _aligned(self, name: str, table: Any) -> np.ndarray:
         """An array whose last axis is in the order of `columns`."""
         values, names = _checks.array(name, table), self._names(table)
-        if names is None or self._columns is None or names == self._columns:
+        if names is None or not self._columns or names == self._columns:
             return values
         if sorted(names) != sorted(self._columns) or len(set(names)) < len(names):
             raise ValueError(f"{name} has the columns {names}, but earlier rows had {self._columns}")
@@ -112,7 +112,7 @@ class Updatable(Persistent):
             raise ValueError(f"y must have one outcome for each of the {len(rows)} rows, not shape {outcomes.shape}")
         outcomes = outcomes.reshape(-1)
         self._check_rows("X", rows, outcomes)
-        self._columns = self._columns or names
+        self._columns[:] = self._columns or names or []
         return rows, outcomes
 
     def _check_rows(self, name: str, rows: np.ndarray, outcomes: np.ndarray = NO_OUTCOMES) -> None:

@@ -83,7 +83,9 @@ class _Kernel(CPUDispatcher):
 
     def get_call_template(self, args: Any, kws: Any) -> Any:
         if not self.overloads:
-            self.compile(signature(self.py_func))
+            sig = signature(self.py_func)
+            self.targetoptions["_nrt"] = isinstance(sig.return_type, types.Array)  # needed even to return a view
+            self.compile(sig)
             self.disable_compile()
         return super().get_call_template(args, kws)
 

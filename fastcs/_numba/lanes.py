@@ -4,6 +4,7 @@ Loops over five coefficients or twenty arms are too short for the automatic vect
 varies with the trip count. Arrays read this way are padded to a whole number of lanes.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -38,13 +39,17 @@ def padded(size: int) -> int:
     return -(-size // WIDTH) * WIDTH
 
 
-def zeros(*shape: int) -> np.ndarray:
-    """Zeros with the last axis padded, starting on a cache line so that no load straddles two."""
-    shape = (*shape[:-1], padded(shape[-1]))
-    size = int(np.prod(shape, dtype=object))
-    block = np.zeros(size + WIDTH)
+def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+    """Zeros that start on a cache line, so that no load of lanes straddles two."""
+    size = math.prod(shape)
+    block = np.zeros(size + WIDTH, dtype)
     start = -block.ctypes.data // 8 % WIDTH
     return block[start : start + size].reshape(shape)
+
+
+def zeros(*shape: int) -> np.ndarray:
+    """Aligned zeros, with the last axis padded."""
+    return aligned((*shape[:-1], padded(shape[-1])))
 
 
 def compact(builder: Any) -> None:

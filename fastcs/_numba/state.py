@@ -21,7 +21,7 @@ from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, lower_builtin, lower_cast, models, register_model, unbox
 
 from fastcs._numba.compiler import F, build, numba_type, signature
-from fastcs._numba.lanes import compact, primitive, view
+from fastcs._numba.lanes import aligned, compact, primitive, view
 
 _WORD = ir.IntType(64)
 
@@ -76,7 +76,7 @@ class _Layout(NamedTuple):
 
 
 @functools.cache
-def _layout(cls: type) -> _Layout:
+def _layout(cls: Any) -> _Layout:
     fields, words = {}, 2
     for name, hint in typing.get_type_hints(cls, include_extras=True).items():
         if (kind := numba_type(hint)) is not None:
@@ -94,7 +94,7 @@ def _scalar(word: int, kind: Any) -> property:
 
 
 @functools.cache
-def _table(cls: type) -> np.ndarray:
+def _table(cls: Any) -> np.ndarray:
     """Compile a class's methods, and give Python access to its scalar fields."""
     layout = _layout(cls)
     for name, (word, kind) in layout.fields.items():
@@ -164,7 +164,8 @@ class State:
             elif current.shape == value.shape:
                 current[...] = value
             else:
-                setattr(self, name, value.copy())
+                setattr(self, name, aligned(value.shape, value.dtype))
+                getattr(self, name)[...] = value
 
 
 class _BoundType(types.Callable):

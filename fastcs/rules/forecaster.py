@@ -59,7 +59,9 @@ class Forecaster(Rule):
             if inspect.ismethod(function):
                 raise TypeError(f"{name} is a bound method, whose object all runs would share: pass that as the model")
         if (self.predict is None) == (self.regret is None):
-            raise ValueError("Forecaster needs exactly one of predict and regret, as an argument or a method of the model")
+            raise ValueError(
+                "Forecaster needs exactly one of predict and regret, as an argument or a method of the model"
+            )
         object.__setattr__(self, "model", copy.deepcopy(self.model))
 
     @classmethod

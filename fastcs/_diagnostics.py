@@ -1,0 +1,75 @@
+"""What a fit says about its own data: undetermined coefficients, and noise beyond the family's."""
+
+import math
+
+import numpy as np
+
+from fastcs.engine.gaussian import GaussianRegion
+from fastcs.engine.interfaces import Region
+from fastcs.engine.likelihood import LikelihoodRegion
+from fastcs.families import Family, Poisson
+
+_ALARM = 5.0  # standard errors
+
+
+class ModelWarning(UserWarning):
+    """The data do not look like the model, so its sets may be too narrow."""
+
+
+def least_norm(theta: np.ndarray, region: Region) -> np.ndarray:
+    """Of the parameters with the same logits as theta, the least once each column is scaled to unit length.
+
+    If that one leaves the ball, the least without scaling.
+    """
+    dim = theta.shape[1]
+    if isinstance(region, GaussianRegion):
+        R = region.top[:, :dim]
+    else:
+        assert isinstance(region, LikelihoodRegion)
+        region.span.update()
+        R = region.span.factor[:, :dim]
+    missing = np.diag(R) == 0
+    if not missing.any():
+        return theta
+    null = np.linalg.solve(R + np.diag(missing), np.eye(dim)[:, missing])
+    lengths = np.linalg.norm(R, axis=0)
+    if isinstance(region, LikelihoodRegion):
+        X, _, counts = region.span.history.rows()
+        lengths = np.sqrt(counts @ X**2)
+    for scale in (np.where(lengths > 0, lengths, 1.0)[:, None], np.ones((dim, 1))):
+        basis = null / np.linalg.norm(scale * null, axis=0)
+        result = theta - (basis @ np.linalg.lstsq(scale * basis, scale * theta.T)[0]).T
+        if np.linalg.norm(result) <= region.stream.ball:
+            return result
+    return theta
+
+
+def overdispersion(family: Family, region: Region) -> str | None:
+    """A message, if the residuals of a fitted region are clearly larger than the family allows."""
+    spare = region.stream.n - region.stream.dim
+    if spare < 2:
+        return None
+    if isinstance(region, GaussianRegion) and (moments := region.moments).variance and not moments.threshold.penalty:
+        ratio = moments.factor[-1, moments.dim] ** 2 / moments.variance / spare
+        if ratio ** (1 / 3) - 1 > _ALARM * math.sqrt(2 / (9 * spare)):  # Wilson and Hilferty's cube root of chi-square
+            found = math.sqrt(ratio * moments.variance)
+            return (
+                f"the residuals suggest sigma = {found:.2g}, so the bounds are too narrow: raise it, or use sigma=None"
+            )
+    if isinstance(region, LikelihoodRegion) and isinstance(family, Poisson):
+        X, y, counts = region.span.history.rows()
+        y, mean = (
+            y / family.dispersion,
+            np.exp(np.clip(X @ region.estimate[: X.shape[1]], -200, 200)) / family.dispersion,
+        )
+        # (y - mean)^2 - y has mean 0 and variance 2 mean^2 for Poisson counts. The weights keep rare counts, whose
+        # residuals are heavy-tailed, from raising false alarms.
+        weight = 1 / np.maximum(mean, 1)
+        excess, variance = counts @ (weight * ((y - mean) ** 2 - y)), 2 * counts @ (weight * mean) ** 2
+        if excess > _ALARM * math.sqrt(variance) + _ALARM**2:
+            found = family.dispersion * (counts @ ((y - mean) ** 2 / mean)) / spare
+            return (
+                f"the counts are overdispersed, so the bounds are too narrow: Pearson residuals suggest "
+                f"Poisson(dispersion={found:.2g}) or more"
+            )
+    return None

@@ -1,0 +1,148 @@
+"""What all agents that play from a confidence sequence share: its stream, and the test of coverage."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from fastcs._numba import Matrix, Vector, inline, interpret, method
+from fastcs._numba.lanes import WIDTH, iota, largest, load, maximum, splat, store, where, zeros
+from fastcs.engine.history import Record
+from fastcs.engine.interfaces import Agent, Region, Stream
+from fastcs.engine.linalg import dot
+from fastcs.engine.newton import ROUNDING
+
+
+@inline
+def best(scores: Vector, count: int, skip: int) -> tuple[int, float]:
+    """The first place and the value of the largest of `count` scores, leaving out place `skip`."""
+    top, place = splat(-math.inf), splat(0.0)
+    for s in range(0, count, WIDTH):
+        here = iota() + s
+        values = where(here < count, where(abs(here - skip) > 0.5, load(scores, s), -math.inf), -math.inf)
+        top, place = maximum(values, top), where(values > top, here, place)
+    value = largest(top)
+    return int(-largest(where(top >= value, -place, -math.inf))), value
+
+
+@inline
+def gather(out: Vector, columns: Matrix, dim: int, place: int) -> None:
+    for j in range(dim):
+        out[j] = columns[j, place]
+
+
+class SetAgent(Agent):
+    """Rows go to the stream, which may also be given rows directly."""
+
+    stream: Stream
+    radius_scale: float
+    region: Region  # made on first use, and never saved
+    has_region: bool
+
+    def __init__(self, stream: Stream, logits: int, new_region: Callable[[], Region], radius_scale: float) -> None:
+        super().__init__(stream.dim, (stream.lowest, stream.highest, stream.whole), stream.norm_limit, logits)
+        self.stream, self.new_region, self.radius_scale = stream, new_region, radius_scale
+
+    def make_region(self) -> None:
+        self.region = self.new_region()
+        self.region.radius_scale, self.has_region = self.radius_scale, True
+
+    def export(self) -> dict[str, np.ndarray]:
+        return {name: value for name, value in super().export().items() if name != "has_region"}
+
+    @method
+    def observe(self, x: Vector, y: float) -> None:
+        self.stream.observe(x, y)
+        self.n = self.stream.n
+
+    @method
+    def fit(self) -> None:
+        """Bring `region` up to date."""
+        if not self.has_region:
+            interpret(self, "make_region")
+        self.region.fit(self.stream.confidence, 1e-6)
+
+    @method
+    def covers(self) -> bool:
+        self.fit()
+        return in_ball(self) and self.region.loss(self.truth) <= self.region.level
+
+    @method
+    def radius(self) -> float:
+        self.fit()
+        return self.region.level - self.region.floor
+
+
+@inline
+def in_ball(agent: SetAgent) -> bool:
+    return dot(agent.truth, agent.truth) <= agent.stream.ball**2 * (1 + 10 * ROUNDING)
+
+
+class RecordAgent(SetAgent):
+    """Keeps a running loss for the watched parameter, so that testing coverage needs no pass over the history."""
+
+    record: Record
+    watching: bool
+    truth_loss: float
+    known_floor: float  # a lower bound on the least loss; an old one serves, because losses are not negative
+    known_ridge: float  # and on the ridge fit's
+    z: Matrix  # for one row
+    terms: Matrix
+    outcome: Vector
+    ones: Vector
+
+    def __init__(self, record: Record, new_region: Callable[[], Region], radius_scale: float) -> None:
+        K = record.link.logits
+        super().__init__(record, K, new_region, radius_scale)
+        self.record, self.z, self.terms = record, zeros(K, 1), zeros(1 + K + K * (K + 1) // 2, 1)
+        self.outcome, self.ones = zeros(1), zeros(1) + 1
+
+    def watch(self) -> None:
+        """Start the running loss, once `truth` is set."""
+        if self.record.n:
+            self.make_region()
+        self.watching, self.truth_loss = True, self.region.loss(self.truth) if self.record.n else 0.0
+
+    @method
+    def observe(self, x: Vector, y: float) -> None:
+        self.record.observe(x, y)
+        self.n = self.record.n
+        if self.watching:
+            for k in range(len(self.z)):
+                logit = 0.0
+                for j in range(self.dim):
+                    logit += x[j] * self.truth[k * self.dim + j]
+                store(self.z, k, 0, splat(logit))
+            self.truth_loss += one_row(self, y)
+
+    @method
+    def covers(self) -> bool:
+        threshold = self.record.threshold
+        threshold.settle(self.record.n, self.record.confidence)
+        loss = self.truth_loss + threshold.penalty * dot(self.truth, self.truth) / 2
+        level = max(threshold.absolute, self.known_floor + threshold.relative)
+        if threshold.ridge > 0:
+            level = max(level, self.known_ridge + threshold.ridged)
+        share = min(self.radius_scale, 1.0)
+        if loss > share * level + (1 - share) * self.known_floor:
+            self.fit()
+            level, self.known_floor = self.region.level, self.region.floor - 1e-3
+            return in_ball(self) and loss <= level
+        return in_ball(self)
+
+    @method
+    def radius(self) -> float:
+        threshold = self.record.threshold
+        threshold.settle(self.record.n, self.record.confidence)
+        if threshold.absolute == -math.inf and threshold.ridge == 0:
+            return self.radius_scale * threshold.relative
+        self.fit()
+        return self.region.level - self.region.floor
+
+
+@inline
+def one_row(agent: RecordAgent, y: float) -> float:
+    """Fill in the agent's `terms` for its logits `z` and an outcome, and return the loss."""
+    store(agent.outcome, 0, splat(y))
+    agent.record.link.terms(agent.z, agent.outcome, agent.ones, 1, agent.terms)
+    return agent.terms[0, 0]

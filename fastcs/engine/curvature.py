@@ -1,0 +1,37 @@
+"""What self-concordance, |psi'''| <= psi'', says about a loss far from where it was measured.
+
+Let a step D change no logit by more than U, and let H be the Hessian at its start. Then the loss rises above its
+tangent by between stiffness(-U) and stiffness(U) times D^T H D / 2. docs/engine.md has the proofs.
+"""
+
+import math
+
+from fastcs._numba import inline
+
+
+@inline
+def stiffness(U: float) -> float:
+    """2 (e^U - U - 1)/U^2, or for small U, where that cancels, a bound on its outer side."""
+    if abs(U) < 0.1:
+        return 1 + U / 3 + (U * U / 11 if U > 0 else 0.0)
+    return 2 * (math.exp(min(U, 700.0)) - U - 1) / (U * U) if U < 700 else math.inf
+
+
+@inline
+def descent(a: float, rho: float, far: float) -> float:
+    """How far a function can fall from a point where its gradient has norm a in the inverse Hessian.
+
+    No row has a norm above rho in the inverse Hessian, and no logit can change by more than `far`.
+    """
+    s = a * rho
+    return a * a / 2 * min(1 + s * (1 + 2 * s) / 3 if s < 1 else math.inf, 1 + far / 2) if a > 0 else 0.0
+
+
+@inline
+def extent(a: float, rho: float, far: float, rise: float) -> float:
+    """With a, rho and far as for `descent`: the most that a logit can change while the function rises by `rise`."""
+    rise = max(rise, 0.0)
+    if a * rho < 1:  # stiffness(-U) >= 2/(2 + U) turns the question into a quadratic
+        half = a + rise * rho / 2
+        far = min(far, rho * (half + math.sqrt(half * half + 2 * rise * (1 - a * rho))) / (1 - a * rho))
+    return far

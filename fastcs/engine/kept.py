@@ -1,0 +1,107 @@
+"""Recent solves, kept for arms that come again: each is a starting point, and a bound that costs dim^2 to read."""
+
+import math
+
+import numpy as np
+
+from fastcs._numba import Matrix, State, Tensor, Vector, method
+from fastcs._numba.lanes import WIDTH, iota, largest, load, maximum, row, splat, store, where, zeros
+from fastcs.engine.curvature import descent
+from fastcs.engine.linalg import apply, copy, dot, fill, form
+from fastcs.engine.scan import project
+from fastcs.engine.solver import Solver
+
+_SLOTS, _MEMORY = 64, 2**26
+_SAME = 0.995  # the cosine above which a new solve replaces a kept one
+
+
+class Kept(State):
+    """A solve's certificate stays valid as rows arrive, if its value and slope take them in: curvature only grows."""
+
+    solver: Solver
+    filled: int
+    next: int
+    cosine: float  # of the last match
+    directions: Matrix  # one solve a column
+    points: Matrix
+    slopes: Matrix
+    bottoms: Vector
+    inverses: Tensor  # one solve a row
+    starts: Matrix
+    details: Matrix  # multiplier, slope error, shrink, leverage
+    z: Matrix
+    terms: Matrix
+    outcomes: Vector
+    ones: Vector
+    slope: Vector
+    along: Vector
+
+    def __init__(self, solver: Solver) -> None:
+        dim = solver.record.dim
+        slots = max(1, min(_SLOTS, _MEMORY // (8 * dim * dim)))
+        self.solver, self.inverses, self.starts = solver, zeros(slots, dim, dim), zeros(slots, dim)
+        self.directions, self.points, self.slopes = zeros(3, dim, slots)
+        self.bottoms, self.outcomes, self.ones = zeros(3, slots)
+        self.details, self.z, self.terms = np.zeros((slots, 4)), zeros(1, slots), zeros(3, slots)
+        self.slope, self.along = zeros(2, dim)
+        self.ones += 1
+
+    @method
+    def add(self, x: Vector, y: float) -> None:
+        """Take in a row."""
+        dim = len(self.points)
+        project(row(self.z, 0), self.points, x, 0, dim, self.filled)
+        fill(self.outcomes, y)
+        self.solver.record.link.terms(self.z, self.outcomes, self.ones, self.filled, self.terms)
+        for s in range(0, self.filled, WIDTH):
+            bottom = load(self.bottoms, s) + load(self.terms, 0, s)
+            store(self.bottoms, s, bottom - 2e-16 * abs(bottom))
+            for j in range(dim):
+                store(self.slopes, j, s, load(self.slopes, j, s) + x[j] * load(self.terms, 1, s))
+
+    @method
+    def nearest(self, x: Vector) -> int:
+        """The solve whose direction is most like x, or -1 if there are none. Sets `cosine`."""
+        best, place = splat(-math.inf), splat(-1.0)
+        for s in range(0, self.filled, WIDTH):
+            sums = splat(0.0)
+            for j in range(len(self.directions)):
+                sums += x[j] * load(self.directions, j, s)
+            sums = where(iota() < self.filled - s, sums, -math.inf)
+            best, place = maximum(sums, best), where(sums > best, iota() + s, place)
+        top = largest(best)
+        self.cosine = top / math.sqrt(dot(x, x))
+        return int(largest(where(best >= top, place, -1.0)))
+
+    @method
+    def keep(self, x: Vector) -> None:
+        """Keep the solver's last iteration, which was for direction x and gave a certificate."""
+        solver, slot = self.solver, self.nearest(x)
+        if not self.cosine > _SAME:
+            slot = self.next % len(self.starts)
+            self.next, self.filled = slot + 1, max(self.filled, slot + 1)
+        scale = 1 / math.sqrt(dot(x, x))
+        for j in range(len(self.points)):
+            self.directions[j, slot], self.points[j, slot] = scale * x[j], solver.model.point[j]
+            self.slopes[j, slot] = solver.slope[j]
+            copy(row(self.inverses, slot, j), row(solver.inverse, j))
+        copy(row(self.starts, slot), solver.trial)
+        details = row(self.details, slot)
+        self.bottoms[slot], details[0], details[1] = solver.bottom, solver.multiplier, solver.vagueness
+        details[2], details[3] = solver.shrink, solver.leverage
+
+    @method
+    def bound(self, x: Vector, slot: int) -> float:
+        """An upper bound on max x.theta, by the argument of `Newton.certify`."""
+        W, details, centre = row(self.inverses, slot), row(self.details, slot), 0.0
+        for j in range(len(W)):
+            self.slope[j] = self.slopes[j, slot]
+            centre += x[j] * self.points[j, slot]
+        apply(self.along, W, x)
+        width, cross, steep = dot(self.along, x), dot(self.along, self.slope), form(W, self.slope)
+        room = self.solver.level_high - self.bottoms[slot]
+        tau = math.sqrt((steep + 2 * room) / width)
+        if not 0 < tau < math.inf:
+            return math.inf
+        a = math.sqrt(abs(tau * (tau * width - 2 * cross) + steep) + 1e-15 * abs(steep)) + details[1]
+        return centre + (room + descent(a * details[2], details[3], self.solver.far)) / tau

@@ -1,0 +1,67 @@
+"""A record's confidence set: its level, and the largest x.theta within it."""
+
+import math
+
+from fastcs._numba import State, Vector, method
+from fastcs._numba.lanes import zeros
+from fastcs.engine.history import Record
+from fastcs.engine.linalg import copy, dot
+from fastcs.engine.newton import corner
+from fastcs.engine.recession import Cone
+from fastcs.engine.solver import COARSE, Solver
+
+
+class LevelSet(State):
+    """The solvers that one set needs, and the rule's formula for the level in terms of what they find."""
+
+    record: Record
+    solver: Solver
+    ridge: Solver  # for a rule whose level rests on a ridge fit
+    ridged: bool
+    cone: Cone  # without a ball
+    own_level: float  # an upper bound on the rule's level, before it is raised to clear the floor
+    corner: Vector
+
+    def __init__(self, record: Record, slots: int) -> None:
+        self.record, self.solver = record, Solver(record, record.ball, record.ball, slots)
+        self.corner, self.ridged = zeros(len(self.solver.inner)), record.threshold.ridge > 0
+        if self.ridged:
+            self.ridge = Solver(record, math.inf, min(record.ball, record.threshold.ridge**-0.5), slots)
+        if record.ball == math.inf:
+            self.cone = Cone(self.solver.scan)
+
+    @method
+    def bracket(self, scale: float) -> None:
+        """Set the solver's bracket on the level, from the threshold and the floors as they stand.
+
+        `scale` multiplies the level's height above the floor.
+        """
+        solver, threshold = self.solver, self.record.threshold
+        low = high = threshold.absolute
+        if self.ridged:
+            low = max(low, self.ridge.floor_low + threshold.ridged)
+            high = max(high, self.ridge.floor_high + threshold.ridged)
+        self.own_level = high
+        if scale != 1:
+            ends = solver.floor_low, solver.floor_high
+            low = scale * low + (1 - scale) * (ends[0] if scale < 1 else ends[1])
+            high = scale * high + (1 - scale) * (ends[1] if scale < 1 else ends[0])
+        solver.level_low = max(low, solver.floor_low + scale * threshold.relative)
+        solver.level_high = max(high, solver.floor_high + scale * threshold.relative)
+
+    @method
+    def unbounded(self, x: Vector) -> bool:
+        """For a direction that the rows span, in the frame's coordinates."""
+        return self.solver.ball == math.inf and not self.solver.bounded and self.cone.unbounded(x)
+
+    @method
+    def begin(self, x: Vector) -> None:
+        """Start a bracket on max x.theta from what the ball and the inner point give."""
+        solver = self.solver
+        solver.low, solver.high, solver.tier = dot(x, solver.inner), math.inf, COARSE
+        copy(solver.best, solver.inner)
+        if dot(x, x) == 0:
+            solver.high = 0.0
+        elif solver.ball < math.inf:
+            corner(solver, self.corner, x)
+            solver.high = dot(x, self.corner)

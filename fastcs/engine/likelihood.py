@@ -1,0 +1,136 @@
+"""Queries about a logistic, Poisson or multinomial set."""
+
+import math
+
+from fastcs._numba import Matrix, State, Vector, method
+from fastcs._numba.lanes import row, zeros
+from fastcs.engine.frame import Frame
+from fastcs.engine.history import BLOCK, Record
+from fastcs.engine.hull import Hull
+from fastcs.engine.interfaces import Region
+from fastcs.engine.level_set import LevelSet
+from fastcs.engine.linalg import copy, fill
+from fastcs.engine.newton import Quadratic
+from fastcs.engine.scan import Scan
+from fastcs.engine.solver import COARSE, Solver
+
+
+class Fit(State):
+    """Minimises a solver's loss by a route that depends on the rows alone.
+
+    It starts from the anchor: a rough minimiser over the first 2^k blocks, for the largest k that the history allows.
+    The Taylor models are centred there. While rows are still merging there is no fixed prefix, and it starts from 0.
+    """
+
+    solver: Solver
+    rows: int  # the anchor's
+    anchor: Vector
+    n: int  # the rows and tolerance of the last fit
+    tol: float
+    settled: bool
+
+    def __init__(self, solver: Solver) -> None:
+        self.solver, self.anchor, self.n = solver, zeros(len(solver.inner)), -1
+
+    @method
+    def run(self, gap: float) -> bool:
+        """Returns whether it had anything to do. A gap of 0 asks for all possible accuracy."""
+        solver, history = self.solver, self.solver.record.history
+        if self.n == history.n and self.tol == gap:
+            return False
+        kept, rows = solver.prepare(), 0 if history.merging else BLOCK
+        while 0 < 2 * rows <= history.size:
+            rows *= 2
+        if rows != self.rows or not kept:
+            self.rows, solver.centred = rows, False
+            fill(self.anchor, 0.0)
+            for shift in (12, 8, 4, 0):  # most iterations then fall on short prefixes
+                if rows >> shift >= BLOCK * (4 if shift else 1):
+                    solver.rows = rows >> shift
+                    self.restart(1e-2)
+                    if solver.bounded or solver.ball < math.inf or not shift:
+                        copy(self.anchor, solver.inner)
+            solver.rows = history.size
+            if rows:
+                solver.centre(self.anchor)
+        self.settled = self.restart(gap)
+        self.n, self.tol = history.n, gap
+        return True
+
+    @method
+    def restart(self, gap: float) -> bool:
+        solver = self.solver
+        solver.floor_low, solver.floor_high = 0.0, math.inf
+        solver.tier, solver.multiplier, solver.bounded = COARSE, 0.0, False
+        copy(solver.model.point, self.anchor)
+        copy(solver.inner, self.anchor)
+        return solver.minimise(max(gap, 1e-9), gap == 0)
+
+
+class LikelihoodRegion(Region):
+    set: LevelSet
+    main: Fit
+    ridge: Fit
+    base: Quadratic  # the loss at the estimate, and the inverse of its Hessian: where each bound starts from
+    inverse: Matrix
+    multiplier: float
+    direction: Vector
+    plain: Scan  # in the user's coordinates
+    span: Hull
+
+    def __init__(self, record: Record) -> None:
+        size = record.dim * record.link.logits
+        super().__init__(record, size)
+        self.set = LevelSet(record, 1)
+        self.main = Fit(self.set.solver)
+        if self.set.ridged:
+            self.ridge = Fit(self.set.ridge)
+        self.base, self.inverse, self.direction = Quadratic(size), zeros(size, size), zeros(size)
+        self.plain = Scan(Frame(record.history, record.link.logits), record.link)
+        self.span = Hull(record.history, 0.0)
+
+    @method
+    def fit(self, confidence: float, tol: float) -> None:
+        solver, stream, base = self.set.solver, self.stream, self.base
+        stream.threshold.settle(stream.n, confidence)
+        gap = 0.05 * tol * min(stream.confidence, 10.0)  # the radius is at least the confidence
+        if stream.threshold.penalty > 0:
+            solver.penalty = stream.threshold.penalty
+        if self.main.run(gap):
+            self.unsettled += not self.main.settled
+            solver.frame.parameter(self.estimate, solver.inner)
+            base.value, self.multiplier = solver.model.value, solver.multiplier
+            copy(base.point, solver.model.point)
+            copy(base.gradient, solver.model.gradient)
+            for i in range(len(self.inverse)):
+                copy(row(base.hessian, i), row(solver.model.hessian, i))
+                copy(row(self.inverse, i), row(solver.inverse, i))
+        if self.set.ridged:
+            self.set.ridge.penalty = stream.threshold.ridge
+            if self.ridge.run(gap):
+                self.unsettled += not self.ridge.settled
+        self.set.bracket(self.radius_scale)
+        self.floor, self.level = solver.floor_high, solver.level_high
+        self.separated = solver.ball == math.inf and not solver.bounded
+        self.contradicted = -math.inf < self.set.own_level < solver.floor_low
+
+    @method
+    def support(self, x: Vector, tol: float, theta: Vector) -> float:
+        solver, direction = self.set.solver, self.direction
+        if not solver.frame.direction(direction, x) or self.set.unbounded(direction):
+            return math.inf
+        self.set.begin(direction)
+        if solver.high > solver.low:
+            solver.multiplier = self.multiplier
+            solver.aim(self.base, self.inverse, direction)
+            self.unsettled += not solver.maximise(direction, 0.9 * tol, 0.0, -math.inf, math.inf)
+        solver.frame.parameter(theta, solver.best)
+        return solver.high
+
+    @method
+    def loss(self, theta: Vector) -> float:
+        size, value, lost = self.set.record.history.size, 0.0, 0.0
+        for block in range((size + BLOCK - 1) // BLOCK):
+            part = self.plain.block(theta, block, min(BLOCK, size - block * BLOCK)) - lost
+            value, lost = value + part, ((value + part) - value) - part
+        return value

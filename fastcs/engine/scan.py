@@ -1,0 +1,83 @@
+"""Exact passes over the history."""
+
+from fastcs._numba import Matrix, State, Tensor, Vector, inline, method
+from fastcs._numba.lanes import WIDTH, load, row, splat, store, total, zeros
+from fastcs.engine.frame import Frame, covariates
+from fastcs.engine.history import BLOCK
+from fastcs.engine.interfaces import Link
+from fastcs.engine.linalg import add_products, fill
+from fastcs.engine.newton import Quadratic
+
+
+@inline
+def project(out: Vector, columns: Matrix, point: Vector, offset: int, dim: int, length: int) -> None:
+    """out[s] = point[offset : offset + dim] . columns[:dim, s]."""
+    for s in range(0, length, WIDTH):
+        sums = splat(0.0)
+        for j in range(dim):
+            sums += point[offset + j] * load(columns, j, s)
+        store(out, s, sums)
+
+
+class Scan(State):
+    frame: Frame
+    link: Link
+    z: Matrix  # one block's logits
+    terms: Matrix  # and what the link makes of them
+    scaled: Matrix
+    sums: Tensor  # for each pair of logits, the lower triangle of its block of the Hessian, then a row of gradient
+
+    def __init__(self, frame: Frame, link: Link) -> None:
+        self.frame, self.link = frame, link
+        dim, K = frame.history.dim, link.logits
+        pairs = K * (K + 1) // 2
+        self.z, self.terms = zeros(K, BLOCK), zeros(max(1 + K + pairs, 6), BLOCK)
+        self.scaled, self.sums = zeros(dim + 1, BLOCK), zeros(pairs, dim + 2, dim)
+
+    @method
+    def block(self, point: Vector, block: int, length: int) -> float:
+        """Fill in `z` and `terms` for the first rows of a block, and return their loss."""
+        history = self.frame.history
+        dim = history.dim
+        for k in range(len(self.z)):
+            project(row(self.z, k), covariates(self.frame, block), point, k * dim, dim, length)
+        self.link.terms(
+            self.z, row(history.blocks, block, dim), row(history.blocks, block, dim + 1), length, self.terms
+        )
+        sums = splat(0.0)
+        for s in range(0, length, WIDTH):
+            sums += load(self.terms, 0, s)
+        return total(sums)
+
+    @method
+    def measure(self, model: Quadratic, start: int, stop: int) -> None:
+        """Make the model exact for a range of stored rows, which starts a block and ends one or the history."""
+        dim, K, terms, scaled, sums = self.frame.history.dim, len(self.z), self.terms, self.scaled, self.sums
+        for pair in range(len(sums)):
+            for i in range(dim + 2):
+                fill(row(sums, pair, i), 0.0)
+        value = lost = 0.0
+        for block in range(start // BLOCK, (stop + BLOCK - 1) // BLOCK):
+            length, X = min(BLOCK, stop - block * BLOCK), covariates(self.frame, block)
+            part = self.block(model.point, block, length) - lost
+            value, lost = value + part, ((value + part) - value) - part
+            pair = 0
+            for k in range(K):
+                for other in range(k + 1):
+                    for s in range(0, length, WIDTH):
+                        weight = load(terms, 1 + K + pair, s)
+                        for j in range(dim):
+                            store(scaled, j, s, weight * load(X, j, s))
+                        store(scaled, dim, s, load(terms, 1 + k, s))
+                    add_products(row(sums, pair), scaled, dim + (other == k), X, dim, length, True)
+                    pair += 1
+        model.value, model.error, model.slope_error = value, 0.0, 0.0
+        H, pair = model.hessian, 0
+        for k in range(0, K * dim, dim):
+            for other in range(0, k + 1, dim):
+                for i in range(dim):
+                    model.gradient[k + i] = sums[pair, dim, i]  # the last pair of each k, the diagonal one, stands
+                    for j in range(i + 1):
+                        entry = sums[pair, i, j]
+                        H[k + i, other + j] = H[k + j, other + i] = H[other + j, k + i] = H[other + i, k + j] = entry
+                pair += 1

@@ -1,0 +1,164 @@
+"""Taylor models of the loss, whose cost to evaluate does not depend on the number of rows.
+
+A model of even order m about a centre has the terms of degree below m, and bounds the rest by its moments of degree m,
+weighted by psi''. With D = point - centre, the Hessian's term of degree |a| is the sum of D^a / a! times
+
+    moments[a, (i, j)] = sum over rows of psi^(|a| + 2) x^a x_i x_j,
+
+and the gradient and value follow from it by Euler's theorem. Models take in whole blocks; `Scan` does the last rows.
+"""
+
+import itertools
+import math
+
+import numpy as np
+
+from fastcs._numba import Indices, Matrix, State, Tensor, Vector, method
+from fastcs._numba.lanes import WIDTH, load, row, splat, store, zeros
+from fastcs.engine.frame import covariates
+from fastcs.engine.history import BLOCK
+from fastcs.engine.linalg import add_products, combine, copy, dot, fill
+from fastcs.engine.newton import Quadratic
+from fastcs.engine.scan import Scan
+
+_TILE = 4  # monomials are handled in fours; those of each degree are padded with zero terms
+_MEMORY = 2**24  # bytes for one set of models
+
+
+class Taylor(State):
+    """Models of one order, in slots."""
+
+    scan: Scan
+    order: int
+    cost: float  # of taking in a row, in units of scanning one
+    parent: Indices  # monomial a is monomial parent[a] times coordinate factor[a],
+    factor: Indices
+    share: Vector  # and 1/a! is 1/parent[a]! times share[a]
+    ends: Indices  # the first tile of each degree
+    centres: Matrix
+    blocks: Indices  # how many each model has taken in
+    values: Vector
+    gradients: Matrix
+    moments: Tensor  # (slots x tiles, _TILE, pairs)
+    offset: Vector  # scratch from here on
+    monomials: Vector
+    sums: Matrix
+    powers: Matrix
+    tile: Matrix
+    products: Matrix
+
+    def __init__(self, scan: Scan, order: int, slots: int) -> None:
+        dim = scan.frame.history.dim
+        pairs = dim * (dim + 1) // 2
+        index: dict[tuple[int, ...], int] = {}
+        table: list[tuple[int, int, float]] = []
+        ends = [0]
+        for degree in range(order - 1):
+            for a in itertools.combinations_with_replacement(range(dim), degree):
+                index[a] = len(table)
+                table.append((index[a[:-1]], a[-1], 1 / a.count(a[-1])) if a else (0, 0, 1.0))
+            table += [(0, 0, 0.0)] * (-len(table) % _TILE)
+            ends.append(len(table) // _TILE)
+        self.parent, self.factor, self.share = (np.array(column) for column in zip(*table, strict=True))
+        self.scan, self.order, self.ends = scan, order, np.array(ends)
+        self.cost = 1 + 1.4 * len(table) * pairs / (70 + dim * (dim + 3))
+        slots = max(1, min(slots, _MEMORY // (8 * len(table) * pairs)))
+        self.centres, self.gradients, self.values = zeros(slots, dim), zeros(slots, dim), np.zeros(slots)
+        self.blocks, self.moments = np.zeros(slots, np.int64), zeros(slots * ends[-1], _TILE, pairs)
+        self.offset, self.monomials, self.sums = zeros(dim), np.ones(len(table)), zeros(4, pairs)
+        self.powers, self.tile, self.products = zeros(ends[-2] * _TILE, BLOCK), zeros(_TILE, BLOCK), zeros(pairs, BLOCK)
+        self.powers[0] = 1
+
+    @method
+    def plant(self, slot: int, centre: Vector) -> None:
+        """Start an empty model."""
+        copy(row(self.centres, slot), centre)
+        self.blocks[slot] = 0
+
+    @method
+    def absorb(self, slot: int) -> None:
+        """Take in the next block."""
+        scan, block, tiles = self.scan, self.blocks[slot], self.ends[-1]
+        dim, terms, X = scan.frame.history.dim, scan.terms, covariates(scan.frame, block)
+        powers, tile, products = self.powers, self.tile, self.products
+        if block == 0:
+            self.values[slot] = 0.0
+            fill(row(self.gradients, slot), 0.0)
+            for a in range(slot * tiles * _TILE, (slot + 1) * tiles * _TILE):
+                fill(row(self.moments, a // _TILE, a % _TILE), 0.0)
+        self.values[slot] += scan.block(row(self.centres, slot), block, BLOCK)
+        scan.link.higher(scan.z, BLOCK, terms)
+        pair = 0
+        for i in range(dim):
+            self.gradients[slot, i] += dot(row(terms, 1), row(X, i))
+            for j in range(i + 1):
+                for s in range(0, BLOCK, WIDTH):
+                    store(products, pair, s, load(X, i, s) * load(X, j, s))
+                pair += 1
+        for degree in range(self.order - 1):
+            last = degree == self.order - 2
+            weight = row(terms, 2 if last else 2 + degree)
+            for t in range(self.ends[degree], self.ends[degree + 1]):
+                for a in range(t * _TILE, (t + 1) * _TILE):
+                    parent, factor = self.parent[a], self.factor[a]
+                    for s in range(0, BLOCK, WIDTH):
+                        power = load(powers, parent, s) * load(X, factor, s) if a else splat(1.0)
+                        store(tile, a - t * _TILE, s, power * load(weight, s))
+                        if not last:
+                            store(powers, a, s, power)
+                add_products(row(self.moments, slot * tiles + t), tile, _TILE, products, pair, BLOCK, False)
+        self.blocks[slot] += 1
+
+    @method
+    def measure(self, model: Quadratic, slot: int) -> None:
+        """Fill in the model for the whole history. No logit may be `order` or more from its value at the centre."""
+        frame = self.scan.frame
+        dim, m, D, monomials, sums = frame.history.dim, self.order, self.offset, self.monomials, self.sums
+        while (self.blocks[slot] + 1) * BLOCK <= frame.history.size:
+            self.absorb(slot)
+        self.scan.measure(model, self.blocks[slot] * BLOCK, frame.history.size)
+        combine(D, 1.0, model.point, -1.0, row(self.centres, slot))
+        parent, factor, share, moments, first = self.parent, self.factor, self.share, self.moments, slot * self.ends[-1]
+        for a in range(1, len(monomials)):
+            monomials[a] = monomials[np.uint64(parent[a])] * D[np.uint64(factor[a])] * share[a]
+        for j in range(0, sums.shape[1], WIDTH):
+            second = slope = level = term = splat(0.0)
+            for degree in range(m - 1):
+                second += term
+                slope += term * (1 / max(degree, 1))
+                level += term * (1 / max(degree * (degree + 1), 1))
+                t0 = t1 = t2 = t3 = splat(0.0)
+                for t in range(self.ends[degree], self.ends[degree + 1]):
+                    a = np.uint64(t * _TILE)
+                    t0 += monomials[a] * load(moments, first + t, 0, j)
+                    t1 += monomials[a + np.uint64(1)] * load(moments, first + t, 1, j)
+                    t2 += monomials[a + np.uint64(2)] * load(moments, first + t, 2, j)
+                    t3 += monomials[a + np.uint64(3)] * load(moments, first + t, 3, j)
+                term = (t0 + t1) + (t2 + t3)
+            store(sums, 0, j, second)
+            store(sums, 1, j, slope)
+            store(sums, 2, j, level)
+            store(sums, 3, j, term)
+        # The remainder of e^U after its terms of degree below k is at most tail_k U^k / k!.
+        U = frame.radius * math.sqrt(dot(D, D))
+        value_tail = 1 / (1 - U / (m + 1))
+        slope_tail = 1 + U * value_tail / m
+        curve_tail = 1 + U * slope_tail / (m - 1)
+        H, R, gradient = model.hessian, model.remainder, model.gradient
+        combine(gradient, 1.0, gradient, 1.0, row(self.gradients, slot))
+        value, moment, pair = dot(row(self.gradients, slot), D), 0.0, 0
+        for i in range(dim):
+            pull = 0.0
+            for j in range(i + 1):
+                H[i, j] = H[j, i] = H[i, j] + sums[0, pair]
+                R[i, j] = R[j, i] = curve_tail * sums[3, pair]
+                both = D[i] * D[j] * (2.0 if j < i else 1.0)
+                value += both * sums[2, pair]
+                moment += both * sums[3, pair]
+                pull += sums[1, pair] * D[j]
+                gradient[j] += sums[1, pair] * D[i] if j < i else 0.0
+                pair += 1
+            gradient[i] += pull
+        model.value += self.values[slot] + value
+        model.error = value_tail * abs(moment) / (m * (m - 1)) + 1e-300
+        model.slope_error = (slope_tail / (m - 1)) ** 2 * abs(moment) / curve_tail

@@ -1,0 +1,121 @@
+"""Optimism in the face of uncertainty, over any confidence sequence."""
+
+from typing import Any
+
+import numpy as np
+
+from fastcs import _checks
+from fastcs._numba import State
+from fastcs.engine.agents import RecordAgent, SetAgent
+from fastcs.engine.ellipsoid_optimism import GaussianOptimist
+from fastcs.engine.gaussian import Moments
+from fastcs.engine.history import Record
+from fastcs.engine.optimism import Optimist
+from fastcs.families import Family, Gaussian, Logistic
+from fastcs.policies.base import Policy
+from fastcs.rules import OFUGLB as OFUGLBRule
+from fastcs.rules import OFUL as OFULRule
+from fastcs.rules import R2CS
+from fastcs.sequence import ConfidenceSequence
+
+
+class Optimistic(Policy):
+    """Plays the arm with the largest x.theta over the set of `cs`, which it updates.
+
+    The arm's optimistic value is certified to be within `tol` of the best (relative to value / 100, beyond 100).
+    With `exact=False` it plays a certified outer ellipsoid instead, at dim^2 an arm. `radius_scale` multiplies the
+    set's radius in nats; below 1 it voids the guarantee.
+    """
+
+    def __init__(
+        self, cs: ConfidenceSequence, *, exact: bool = True, tol: float = 1e-6, radius_scale: float = 1.0
+    ) -> None:
+        if not isinstance(cs, ConfidenceSequence):
+            raise TypeError(f"cs must be a ConfidenceSequence, not {cs!r}")
+        if not isinstance(exact, bool | np.bool_):
+            raise TypeError(f"exact must be True or False, not {exact!r}")
+        tol, radius_scale = _checks.number("tol", tol, 1e-10), _checks.number("radius_scale", radius_scale, 1e-6, 1e6)
+        self._agent: SetAgent
+        if isinstance(cs._stream, Moments):
+            agent: SetAgent = GaussianOptimist(cs._stream, cs._new_region, radius_scale, bool(exact), tol)
+        else:
+            assert isinstance(cs._stream, Record)
+            agent = Optimist(cs._stream, cs._new_region, radius_scale, bool(exact), tol)
+        super().__init__(cs.family, agent, dict(cs=cs, exact=bool(exact), tol=tol, radius_scale=radius_scale))
+        self._cs, self._lock, self._columns, self.proven = cs, cs._lock, cs._columns, radius_scale >= 1
+
+    @property
+    def cs(self) -> ConfidenceSequence:
+        """The confidence sequence that it plays from."""
+        return self._cs
+
+    @property
+    def n(self) -> int:
+        return self._cs.n
+
+    def _watch(self, theta: np.ndarray) -> None:
+        super()._watch(theta)
+        if isinstance(self._agent, RecordAgent):
+            self._agent.watch()
+
+    def _shared(self) -> list[State]:
+        shared: list[State] = [self._agent.region] if self._agent.has_region else []
+        return shared + list(self._cs._stream.parts().values()) if "cs" in self._settings() else shared
+
+
+class Named(Optimistic):
+    """Optimism over a sequence that the policy makes for itself from its own arguments."""
+
+    def __init__(self, cs: ConfidenceSequence, tol: float, radius_scale: float, **settings: Any) -> None:
+        super().__init__(cs, tol=tol, radius_scale=radius_scale)
+        common = {name: self._arguments[name] for name in ("tol", "radius_scale")}
+        self._arguments = dict(dim=cs.dim, norm_bound=cs.norm_bound, delta=cs.delta) | settings | common
+
+
+class OFULogPlus(Named):
+    """OFULog+ (Lee, Yun and Jun): optimism over the logistic R2CS set. Assumes |x| <= 1."""
+
+    def __init__(
+        self, *, dim: int, norm_bound: float, delta: float = 0.05, tol: float = 1e-6, radius_scale: float = 1.0
+    ) -> None:
+        cs = ConfidenceSequence(Logistic(), dim=dim, delta=delta, norm_bound=norm_bound, rule=R2CS())
+        super().__init__(cs, tol, radius_scale)
+
+
+class OFUGLB(Named):
+    """OFUGLB (Lee, Yun and Jun): optimism over the set of `rules.OFUGLB`."""
+
+    def __init__(
+        self,
+        *,
+        dim: int,
+        norm_bound: float,
+        delta: float = 0.05,
+        family: Family = Logistic(),
+        tol: float = 1e-6,
+        radius_scale: float = 1.0,
+    ) -> None:
+        cs = ConfidenceSequence(family, dim=dim, delta=delta, norm_bound=norm_bound, rule=OFUGLBRule())
+        super().__init__(cs, tol, radius_scale, family=family)
+
+
+class OFUL(Named):
+    """OFUL (Abbasi-Yadkori, Pal and Szepesvari): optimism over the ellipsoid of `rules.OFUL`.
+
+    `sigma` is the noise's sub-Gaussian scale.
+    """
+
+    def __init__(
+        self,
+        *,
+        dim: int,
+        norm_bound: float,
+        delta: float = 0.05,
+        sigma: float = 1.0,
+        ridge: float = 1.0,
+        tol: float = 1e-6,
+        radius_scale: float = 1.0,
+    ) -> None:
+        family, rule = Gaussian(sigma), OFULRule(ridge)
+        cs = ConfidenceSequence(family, dim=dim, delta=delta, norm_bound=norm_bound, rule=rule)
+        super().__init__(cs, tol, radius_scale, sigma=family.sigma, ridge=rule.ridge)

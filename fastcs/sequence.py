@@ -1,0 +1,284 @@
+"""Confidence sequences."""
+
+import functools
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastcs import _checks
+from fastcs._diagnostics import ModelWarning, least_norm, overdispersion
+from fastcs._learner import Updatable, chunks
+from fastcs._numba.lanes import padded
+from fastcs.engine.gaussian import GaussianRegion, Moments
+from fastcs.engine.history import Record
+from fastcs.engine.interfaces import Region, Stream
+from fastcs.engine.likelihood import LikelihoodRegion
+from fastcs.families import Family, Gaussian
+from fastcs.rules import RULES, Mixture, Rule
+
+TOLERANCE = 1e-6  # how far a bound may err outwards, relative to its distance from x.estimate
+_MOST_CONFIDENCE = 745.0  # exp(-745) is the least positive double
+
+
+class Summary(str):
+    """A table, which shows as itself at a prompt."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+class ConfidenceSequence(Updatable):
+    """Sets that, with probability at least 1 - delta, hold the true parameter of a GLM after every row.
+
+    The set is {theta: loss(theta) <= level}, cut by the ball of radius `norm_bound` if one is given (except under the
+    three ellipsoid rules). The covariates may be chosen adaptively, and you may look or stop whenever you like.
+
+    A parameter or a direction has shape (dim,), or (classes - 1, dim) for the multinomial family.
+    """
+
+    def __init__(
+        self,
+        family: Family,
+        *,
+        dim: int,
+        delta: float = 0.05,
+        norm_bound: float | None = None,
+        rule: Rule | None = None,
+    ) -> None:
+        rule = Mixture() if rule is None else rule
+        if not isinstance(family, Family):
+            raise TypeError(f"family must be a family such as Logistic(), not {family!r}")
+        if not isinstance(rule, Rule):
+            raise TypeError(f"rule must be a rule such as rules.Mixture(), not {rule!r}")
+        dim, self._delta = _checks.dimension(dim, family.logits), _checks.number("delta", delta, 0, 1)
+        self._norm_bound = None if norm_bound is None else _checks.number("norm_bound", norm_bound, 1e-50, 1e50)
+        if not rule.applies_to(family):
+            usable = ", ".join(other.__name__ for other in RULES if other.applies_to(family))
+            raise ValueError(f"rule {type(rule).__name__} does not apply to {family}; these do: {usable}")
+        if rule.needs_norm_bound and norm_bound is None:
+            raise ValueError(f"rule {type(rule).__name__} needs a norm_bound; the default rule, Mixture, does not")
+        threshold = rule.threshold(family, dim, self._norm_bound)
+        self._stream: Stream
+        if isinstance(family, Gaussian):
+            self._stream = Moments(family.sigma, threshold, dim, family.outcomes)
+        else:
+            self._stream = Record(family.link(), threshold, dim, family.outcomes)
+        self._stream.norm_limit = 1.0 if rule.needs_unit_rows(family) else math.inf
+        self._stream.ball = self._norm_bound if self._norm_bound and rule.cut_by_ball else math.inf
+        self._stream.confidence = -math.log(self._delta)
+        super().__init__(family, self._stream)
+        self._rule, self._shape, self._size = rule, family.shape(dim), dim * family.logits
+        self._checked = 0  # rows at the last test for overdispersion
+
+    def _settings(self) -> dict[str, Any]:
+        return dict(family=self.family, dim=self.dim, delta=self.delta, norm_bound=self.norm_bound, rule=self.rule)
+
+    @property
+    def delta(self) -> float:
+        return self._delta
+
+    @property
+    def norm_bound(self) -> float | None:
+        return self._norm_bound
+
+    @property
+    def rule(self) -> Rule:
+        return self._rule
+
+    @property
+    def estimate(self) -> np.ndarray:
+        """A minimiser of `loss`, in the ball if that cuts the set; of several, the least after scaling the columns.
+
+        On separated data there is none, and this is a finite point within 1e-6 of the infimum.
+        """
+        with self._lock:
+            theta = self._fit().estimate[: self._size].reshape(-1, self.dim).copy()
+            return least_norm(theta, self._region).reshape(self._shape)
+
+    @property
+    def level(self) -> float:
+        """The largest loss in the set."""
+        with self._lock:
+            return self._fit().level + self._stream.offset
+
+    @property
+    def radius(self) -> float:
+        """level - loss(estimate), in nats."""
+        with self._lock:
+            return self._fit().level - self._region.floor
+
+    @property
+    def separated(self) -> bool:
+        """Whether the loss has no minimiser, because some direction fits ever better the further it goes."""
+        with self._lock:
+            return self._fit().separated
+
+    @property
+    def contradicted(self) -> bool:
+        """Whether the forecasts beat every parameter by log(1/delta): evidence against the model or the norm bound."""
+        with self._lock:
+            self._region.fit(self._stream.confidence, 0.0)
+            return self._region.contradicted
+
+    def loss(self, theta: ArrayLike) -> float:
+        """The negative log-likelihood of the rows so far; under an ellipsoid rule, with its ridge penalty."""
+        with self._lock:
+            return self._region.loss(self._parameter(theta)) + self._stream.offset
+
+    def contains(self, theta: ArrayLike) -> bool:
+        """Whether a parameter is in the set now."""
+        with self._lock:
+            point, region = self._parameter(theta), self._fit()
+            return self._in_ball(point) and region.loss(point) <= region.level + 1e-13 * abs(region.level)
+
+    def interval(self, x: ArrayLike | None = None) -> tuple[Any, Any]:
+        """The range of x.theta over the set. A stack of directions gives two arrays; no x, those of all coefficients."""
+        with self._lock:
+            directions, shape = self._directions("x", x)
+            region, (low, high) = self._fit(), np.empty((2, len(directions)))
+            for part in chunks(len(directions)):
+                region.intervals(directions[part], TOLERANCE, low[part], high[part])
+            self._warn(False)
+        return (low.reshape(shape), high.reshape(shape)) if shape else (low.item(), high.item())
+
+    def maximize(self, x: ArrayLike) -> tuple[float, np.ndarray]:
+        """The largest x.theta over the set, and a parameter in it that attains that. If it is inf: the estimate."""
+        with self._lock:
+            direction = self._parameter(x, "x")[: self._size]
+            value = self._fit().bound(direction, 1.0, TOLERANCE)
+            theta = self._region.reached[: self._size].reshape(self._shape).copy()
+            self._warn(False)
+            return value, theta if value < math.inf else self.estimate
+
+    def p_value(self, theta: ArrayLike, *, equals: float | None = None) -> float:
+        """The least delta at which the set excludes a parameter now. It is valid at any stopping time.
+
+        With `equals=c`, the first argument is a direction x, and the hypothesis is x.theta = c.
+        """
+        from scipy.optimize import brentq  # slow to import
+
+        with self._lock:
+            point, region = self._parameter(theta), self._fit()
+            if equals is None:
+                target = region.loss(point) if self._in_ball(point) else math.inf
+            else:
+                target = _checks.number("equals", equals, -math.inf)
+                sign = math.copysign(1.0, target - point @ region.estimate)
+                target *= sign
+
+            def margin(confidence: float) -> float:
+                region.fit(confidence, 0.0)
+                reach = region.level if equals is None else region.bound(point[: self._size], sign, 1e-8)
+                return math.atan(reach - target) if target < math.inf else -1.0
+
+            if margin(1e-6) >= 0:
+                return 1.0
+            result = (
+                math.exp(-brentq(margin, 1e-6, _MOST_CONFIDENCE, xtol=1e-9)) if margin(_MOST_CONFIDENCE) > 0 else 0.0
+            )
+            self._warn(False)
+            return result
+
+    def track(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        directions: ArrayLike | None = None,
+        *,
+        every: int = 1,
+        tol: float = 1e-3,
+        intersect: bool = False,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`update` with X and y, and give the bounds after each `every` of their rows: two arrays (looks, directions).
+
+        No directions means all coefficients. Bounds err outwards by at most `tol` of their distance from the estimate.
+        With `intersect`, each is the tightest of this call's so far, which is just as valid.
+        """
+        every, tol = _checks.count("every", every), _checks.number("tol", tol, 1e-10, 1)
+        with self._lock:
+            known = list(self._columns)
+            try:
+                rows, outcomes = self._accept(X, y)
+                stack, looks = self._directions("directions", directions)[0], len(rows) // every
+                _checks.fits(f"{looks} looks at {len(stack)} directions", 16 * looks * len(stack))
+            except (TypeError, ValueError):
+                self._columns[:] = known
+                raise
+            (low, high), contradicted = np.empty((2, looks, len(stack))), False
+            for part in chunks(looks):
+                span = slice(part.start * every, part.stop * every)
+                contradicted |= self._region.track(rows[span], outcomes[span], stack, tol, low[part], high[part])
+            self.update(rows[looks * every :], outcomes[looks * every :])
+            self._region.fit(self._stream.confidence, tol)
+            self._warn(contradicted)
+        return (np.maximum.accumulate(low), np.minimum.accumulate(high)) if intersect else (low, high)
+
+    def summary(self) -> str:
+        """A table of the coefficients and their bounds."""
+        with self._lock:
+            estimate, (low, high), n = self.estimate, self.interval(), self.n
+        names = self.columns or [f"x{j}" for j in range(self.dim)]
+        if estimate.ndim == 2:
+            names = [f"class {k + 1}: {name}" for k in range(len(estimate)) for name in names]
+        width = max(map(len, names))
+        lines = [f"{self.family}, {type(self.rule).__name__} rule, n = {n}, delta = {self.delta:g}"]
+        lines.append(f"{'':{width}}{'estimate':>14}{'lower':>14}{'upper':>14}")
+        for name, *values in zip(names, estimate.flat, low.flat, high.flat, strict=True):
+            lines.append(f"{name:{width}}" + "".join(f"{value:14.6g}" for value in values))
+        return Summary("\n".join(lines))
+
+    def _new_region(self) -> Region:
+        stream = self._stream
+        return LikelihoodRegion(stream) if isinstance(stream, Record) else GaussianRegion(stream)  # type: ignore[arg-type]
+
+    @functools.cached_property
+    def _region(self) -> Region:
+        return self._new_region()
+
+    def _fit(self) -> Region:
+        self._region.fit(self._stream.confidence, 0.0)
+        self._warn(self._region.contradicted)
+        return self._region
+
+    def _warn(self, contradicted: bool) -> None:
+        """Tell the user of whatever makes the answers doubtful."""
+        warn = functools.partial(warnings.warn, stacklevel=4)
+        if self._region.unsettled:
+            self._region.unsettled = 0
+            warn("a solve did not converge: the bounds are still valid, but may be wider than needed", RuntimeWarning)
+        if contradicted:
+            warn(
+                "the data contradict the model: the rows may be sorted by their outcome, norm_bound may be too small, "
+                "or the family may be wrong. The set is kept from collapsing, but its guarantee may not hold",
+                ModelWarning,
+            )
+        if self.n > 1.1 * self._checked:  # it takes a pass over the rows
+            self._checked = self.n
+            if problem := overdispersion(self.family, self._region):
+                self._checked = 0
+                warn(problem, ModelWarning)
+
+    def _in_ball(self, point: np.ndarray) -> bool:
+        return bool(math.hypot(*point) <= self._stream.ball * (1 + 1e-12))
+
+    def _directions(self, name: str, x: Any) -> tuple[np.ndarray, tuple[int, ...]]:
+        """One flat direction a row, and the shape of the stack that they came in."""
+        if x is None:
+            return np.eye(self._size), self._shape
+        values = _checks.finite(name, self._aligned(name, x))
+        values = values.reshape(self._shape) if values.ndim <= 1 and values.size == self._size else values
+        if values.shape[-len(self._shape) :] != self._shape:
+            raise ValueError(f"{name} must have shape {self._shape}, not {values.shape}")
+        return values.reshape(-1, self._size), values.shape[: -len(self._shape)]
+
+    def _parameter(self, theta: Any, name: str = "theta") -> np.ndarray:
+        """One parameter or direction, flat and padded."""
+        values, stack = self._directions(name, _checks.array(name, theta) if theta is None else theta)
+        if stack or not np.abs(values).max() < 1e100:
+            raise ValueError(f"{name} must be one array of shape {self._shape}, with entries below 1e100 in size")
+        point = np.zeros(padded(self._size))
+        point[: self._size] = values[0]
+        return point
