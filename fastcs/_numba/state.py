@@ -26,6 +26,10 @@ from fastcs._numba.lanes import aligned, compact, primitive, view
 _WORD = ir.IntType(64)
 
 
+def _per_class(function: F) -> F:
+    return cast(F, functools.cache(function))
+
+
 class _StateType(types.Type):
     def __init__(self, cls: type) -> None:
         self.cls = cls
@@ -75,7 +79,7 @@ class _Layout(NamedTuple):
     methods: dict[str, _Method]  # in the order of the table
 
 
-@functools.cache
+@_per_class
 def _layout(cls: Any) -> _Layout:
     fields, words = {}, 2
     for name, hint in typing.get_type_hints(cls, include_extras=True).items():
@@ -93,7 +97,7 @@ def _scalar(word: int, kind: Any) -> property:
     return property(lambda state: convert(state._words[word]), lambda state, x: state._words.__setitem__(word, int(x)))
 
 
-@functools.cache
+@_per_class
 def _table(cls: Any) -> np.ndarray:
     """Compile a class's methods, and give Python access to its scalar fields."""
     layout = _layout(cls)

@@ -169,7 +169,7 @@ class GaussianRegion(Region):
         else:
             self.level = self.squares = math.inf
         self.contradicted = -math.inf < threshold.absolute < self.floor and self.level < math.inf
-        self.squares += ROUNDING * (self.squares + 0.1 * math.sqrt(size * self.squares + 1e-300))
+        self.squares += ROUNDING * (self.squares + 0.1 * math.sqrt((size + 1e-300) * self.squares))
         self.radius = math.sqrt(self.squares - residual)
 
     @method

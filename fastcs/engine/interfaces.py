@@ -143,7 +143,7 @@ def acceptable_outcome(learner: Learner, y: float) -> bool:
 class Stream(Learner):
     """What a confidence sequence has seen: its data and its rule's state."""
 
-    lasting = ("n", "offset")
+    lasting: ClassVar[tuple[str, ...]] = ("n", "offset")
     threshold: Threshold
     confidence: float  # log(1/delta)
     ball: float  # the radius of the ball that cuts the set; inf where none does

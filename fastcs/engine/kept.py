@@ -7,7 +7,7 @@ import numpy as np
 from fastcs._numba import Matrix, State, Tensor, Vector, method
 from fastcs._numba.lanes import WIDTH, iota, largest, load, maximum, row, splat, store, where, zeros
 from fastcs.engine.curvature import descent
-from fastcs.engine.linalg import apply, copy, dot, fill, form
+from fastcs.engine.linalg import apply, combine, copy, dot, fill
 from fastcs.engine.scan import project
 from fastcs.engine.solver import Solver
 
@@ -26,7 +26,7 @@ class Kept(State):
     points: Matrix
     slopes: Matrix
     bottoms: Vector
-    inverses: Tensor  # one solve a row
+    inverses: Tensor  # C^T of `linalg.invert`; one solve a row from here on
     starts: Matrix
     details: Matrix  # multiplier, slope error, shrink, leverage
     z: Matrix
@@ -35,6 +35,7 @@ class Kept(State):
     ones: Vector
     slope: Vector
     along: Vector
+    white: Vector
 
     def __init__(self, solver: Solver) -> None:
         dim = solver.record.dim
@@ -43,7 +44,7 @@ class Kept(State):
         self.directions, self.points, self.slopes = zeros(3, dim, slots)
         self.bottoms, self.outcomes, self.ones = zeros(3, slots)
         self.details, self.z, self.terms = np.zeros((slots, 4)), zeros(1, slots), zeros(3, slots)
-        self.slope, self.along = zeros(2, dim)
+        self.slope, self.along, self.white = zeros(3, dim)
         self.ones += 1
 
     @method
@@ -84,7 +85,7 @@ class Kept(State):
         for j in range(len(self.points)):
             self.directions[j, slot], self.points[j, slot] = scale * x[j], solver.model.point[j]
             self.slopes[j, slot] = solver.slope[j]
-            copy(row(self.inverses, slot, j), row(solver.inverse, j))
+            copy(row(self.inverses, slot, j), row(solver.inverse, 1, j))
         copy(row(self.starts, slot), solver.trial)
         details = row(self.details, slot)
         self.bottoms[slot], details[0], details[1] = solver.bottom, solver.multiplier, solver.vagueness
@@ -98,10 +99,11 @@ class Kept(State):
             self.slope[j] = self.slopes[j, slot]
             centre += x[j] * self.points[j, slot]
         apply(self.along, W, x)
-        width, cross, steep = dot(self.along, x), dot(self.along, self.slope), form(W, self.slope)
+        apply(self.white, W, self.slope)
         room = self.solver.level_high - self.bottoms[slot]
-        tau = math.sqrt((steep + 2 * room) / width)
+        tau = math.sqrt((dot(self.white, self.white) + 2 * room) / dot(self.along, self.along))
         if not 0 < tau < math.inf:
             return math.inf
-        a = math.sqrt(abs(tau * (tau * width - 2 * cross) + steep) + 1e-15 * abs(steep)) + details[1]
+        combine(self.white, tau, self.along, -1.0, self.white)
+        a = math.sqrt(dot(self.white, self.white)) + details[1]
         return centre + (room + descent(a * details[2], details[3], self.solver.far)) / tau

@@ -2,14 +2,14 @@
 
 import math
 
-from fastcs._numba import Matrix, State, Vector, method
+from fastcs._numba import State, Tensor, Vector, method
 from fastcs._numba.lanes import row, zeros
 from fastcs.engine.frame import Frame
 from fastcs.engine.history import BLOCK, Record
 from fastcs.engine.hull import Hull
 from fastcs.engine.interfaces import Region
 from fastcs.engine.level_set import LevelSet
-from fastcs.engine.linalg import copy, fill
+from fastcs.engine.linalg import copy, copy_root, fill
 from fastcs.engine.newton import Quadratic
 from fastcs.engine.scan import Scan
 from fastcs.engine.solver import COARSE, Solver
@@ -72,7 +72,7 @@ class LikelihoodRegion(Region):
     main: Fit
     ridge: Fit
     base: Quadratic  # the loss at the estimate, and the inverse of its Hessian: where each bound starts from
-    inverse: Matrix
+    inverse: Tensor
     multiplier: float
     direction: Vector
     plain: Scan  # in the user's coordinates
@@ -85,7 +85,7 @@ class LikelihoodRegion(Region):
         self.main = Fit(self.set.solver)
         if self.set.ridged:
             self.ridge = Fit(self.set.ridge)
-        self.base, self.inverse, self.direction = Quadratic(size), zeros(size, size), zeros(size)
+        self.base, self.inverse, self.direction = Quadratic(size), zeros(2, size, size), zeros(size)
         self.plain = Scan(Frame(record.history, record.link.logits), record.link)
         self.span = Hull(record.history, 0.0)
 
@@ -102,9 +102,9 @@ class LikelihoodRegion(Region):
             base.value, self.multiplier = solver.model.value, solver.multiplier
             copy(base.point, solver.model.point)
             copy(base.gradient, solver.model.gradient)
-            for i in range(len(self.inverse)):
+            copy_root(self.inverse, 0, solver.inverse)
+            for i in range(len(base.hessian)):
                 copy(row(base.hessian, i), row(solver.model.hessian, i))
-                copy(row(self.inverse, i), row(solver.inverse, i))
         if self.set.ridged:
             self.set.ridge.penalty = stream.threshold.ridge
             if self.ridge.run(gap):

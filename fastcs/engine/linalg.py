@@ -2,10 +2,10 @@
 
 import math
 
-from fastcs._numba import Matrix, Vector, inline, kernel
-from fastcs._numba.lanes import WIDTH, add_totals, iota, load, row, splat, store, total, where
+from fastcs._numba import Matrix, Tensor, Vector, inline, kernel
+from fastcs._numba.lanes import WIDTH, Lanes, add_totals, iota, load, row, splat, store, total, where
 
-PIVOT_FLOOR = 1e-15  # relative to the diagonal entry; a smaller pivot is rounding error
+PIVOT_FLOOR = 1e-14  # relative to the diagonal entry; a smaller pivot is rounding error
 
 
 @inline
@@ -68,29 +68,85 @@ def add_outer(A: Matrix, weight: float, x: Vector) -> None:
 
 
 @kernel
-def invert(W: Matrix, A: Matrix, shift: float, diagonal: Vector) -> bool:
-    """W = (A + shift diag(diagonal))^-1 for a symmetric A, by Gauss-Jordan sweeps.
+def invert(root: Tensor, A: Matrix, shift: float, diagonal: Vector) -> bool:
+    """Invert M = A + shift diag(diagonal) as C^T C, where C is the inverse of its Cholesky factor: root = [C, C^T].
 
-    Pivots lost to rounding are raised to the floor. Returns False if one is clearly negative.
+    Unlike a product with the inverse itself, one with C keeps the rounding of a nearly flat direction out of the
+    others. Pivots lost to rounding are raised to a floor. Returns False if one is clearly negative.
     """
-    size, width = W.shape
+    C, (_, size, width) = row(root, 0), root.shape
     for i in range(size):
         for j in range(0, width, WIDTH):
-            store(W, i, j, load(A, i, j) + where(abs(iota() + (j - i)) < 0.5, shift * diagonal[i], 0.0))
+            store(C, i, j, load(A, i, j) + where(abs(iota() + (j - i)) < 0.5, shift * diagonal[i], 0.0))
     definite = True
-    for k in range(size):
+    for k in range(size):  # elimination on [M, I], with the left of each row holding what I has become
         scale = abs(A[k, k]) + shift * diagonal[k]
-        definite &= W[k, k] >= -1e-6 * scale
-        inverse = 1.0 / max(W[k, k], PIVOT_FLOOR * scale + 1e-200)
+        definite &= C[k, k] >= -1e-6 * scale
+        inverse = 1.0 / max(C[k, k], PIVOT_FLOOR * scale + 1e-200)
         home = k - k % WIDTH
         for step in range(WIDTH, width + WIDTH, WIDTH):
             j = home + step - (width if home + step >= width else 0)  # column k's own lanes go last
-            own = abs(iota() + (j - k)) < 0.5
-            pivot_row = where(own, 1.0, load(W, k, j)) * inverse
-            for i in range(size):
-                store(W, i, j, where(own, 0.0, load(W, i, j)) - W[i, k] * pivot_row)
-            store(W, k, j, pivot_row)
+            place = iota() + (j - k)
+            pivot_row = where(abs(place) < 0.5, 1.0, load(C, k, j))
+            for i in range(k + 1, size):
+                store(C, i, j, where(abs(place) < 0.5, 0.0, load(C, i, j)) - (C[i, k] * inverse) * pivot_row)
+            store(C, k, j, where(place < 0.5, math.sqrt(inverse) * pivot_row, 0.0))
+        for j in range(k + 1):
+            root[1, j, k] = C[k, j]
     return definite
+
+
+@inline
+def to_white(out: Vector, root: Tensor, x: Vector) -> None:
+    """out = C x, whose length is the norm of x in M's inverse."""
+    apply(out, row(root, 1), x)
+
+
+@inline
+def from_white(out: Vector, root: Tensor, z: Vector) -> None:
+    """out = C^T z. After `to_white`, that solves M out = x."""
+    apply(out, row(root, 0), z)
+
+
+@inline
+def inverse_form(root: Tensor, x: Vector) -> float:
+    """x^T M^-1 x."""
+    result, size = splat(0.0), root.shape[1]
+    for j in range(0, len(x), WIDTH):
+        sums = splat(0.0)
+        for i in range(min(size, j + WIDTH)):
+            sums += x[i] * load(root, 1, i, j)
+        result += sums * sums
+    return total(result)
+
+
+@inline
+def inverse_forms(root: Tensor, columns: Matrix, s: int) -> Lanes:
+    """x^T M^-1 x for each of the columns x from s on."""
+    result = splat(0.0)
+    for i in range(root.shape[1]):
+        sums = splat(0.0)
+        for j in range(i + 1):
+            sums += root[0, i, j] * load(columns, j, s)
+        result += sums * sums
+    return result
+
+
+@inline
+def inverse_trace(root: Tensor) -> float:
+    result = splat(0.0)
+    for i in range(root.shape[1]):
+        for j in range(0, i + 1, WIDTH):
+            result += load(root, 0, i, j) * load(root, 0, i, j)
+    return total(result)
+
+
+@inline
+def copy_root(out: Tensor, first: int, root: Tensor) -> None:
+    """out[first : first + 2] = root."""
+    for half in range(2):
+        for i in range(root.shape[1]):
+            copy(row(out, first + half, i), row(root, half, i))
 
 
 @kernel

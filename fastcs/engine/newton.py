@@ -7,10 +7,10 @@ every iterate, so a solve may stop as soon as its caller's question is answered.
 
 import math
 
-from fastcs._numba import Matrix, State, Vector, inline, kernel, method
+from fastcs._numba import Matrix, State, Tensor, Vector, inline, kernel, method
 from fastcs._numba.lanes import WIDTH, load, row, splat, store, total, zeros
 from fastcs.engine.curvature import descent, stiffness
-from fastcs.engine.linalg import apply, combine, copy, dot, form, invert
+from fastcs.engine.linalg import combine, copy, dot, form, from_white, inverse_trace, invert, to_white
 
 ROUNDING = 1e-13  # the allowance for rounding in a loss, relative to its size
 _ITERATIONS = 400
@@ -76,7 +76,7 @@ class Newton(State):
     rounding: float  # the allowance for rounding in its value
     multiplier: float  # nu, the ball's
     pull: float  # tau: the step minimises model + nu |theta|^2 / 2 - tau x.theta; inf if the ball alone binds
-    inverse: Matrix  # of the Hessian + nu metric
+    inverse: Tensor  # of the Hessian + nu metric
     slope: Vector  # the gradient + nu metric point
     step: Vector
     trial: Vector  # point + step
@@ -85,13 +85,14 @@ class Newton(State):
     vagueness: float  # the gradient's error, in the norm of `inverse`
     shrink: float  # norms in the true inverse are at most this many times those in `inverse`
     leverage: float  # the largest norm of a row in `inverse`
+    decrement: float  # the step's length in the matrix inverted
     gain: float  # how much further the Lagrangian might fall
     base: Vector
     along: Vector
     normal: Vector
 
     def __init__(self, size: int, ball: float) -> None:
-        self.ball, self.far, self.model, self.inverse = ball, math.inf, Quadratic(size), zeros(size, size)
+        self.ball, self.far, self.model, self.inverse = ball, math.inf, Quadratic(size), zeros(2, size, size)
         self.metric, self.inner, self.best, self.slope, self.step, self.trial = zeros(6, size)
         self.base, self.along, self.normal = zeros(3, size)
         self.metric[:size] = 1
@@ -107,13 +108,13 @@ class Newton(State):
         point, metric, step, trial, W = model.point, self.metric, self.step, self.trial, self.inverse
         slope, along, normal, square = self.slope, self.along, self.normal, self.ball**2
         least = nu = room = 0.0
-        self.certified = False
+        self.certified, self.vagueness = False, 0.0
         if square < math.inf:
             if level > -math.inf:
                 corner(self, trial, x)
                 combine(step, 1.0, trial, -1.0, point)
                 if model.value + dot(model.gradient, step) + form(model.hessian, step) / 2 <= level:
-                    self.pull = math.inf
+                    self.pull, self.decrement = math.inf, math.sqrt(abs(form(model.hessian, step)))
                     return True
             # A multiplier too small to matter keeps directions that no row spans invertible.
             least = min(1e-13 * trace(model.hessian) / dot(metric, metric) ** 0.5, 1e-9 / square) + 1e-150
@@ -124,11 +125,13 @@ class Newton(State):
                 return False
             for j in range(0, len(point), WIDTH):
                 store(slope, j, load(model.gradient, j) + nu * load(metric, j) * load(point, j))
-            apply(step, W, slope)
-            apply(along, W, x)
-            width, rise = dot(along, x), dot(step, slope) + 2 * (level - model.value + nu * room)
+            to_white(normal, W, slope)
+            to_white(along, W, x)
+            width, rise = dot(along, along), dot(normal, normal) + 2 * (level - model.value + nu * room)
             tau = math.sqrt(rise / width) if rise > 0 and width > 0 else 0.0
-            combine(step, tau, along, -1.0, step)
+            combine(normal, tau, along, -1.0, normal)
+            from_white(step, W, normal)
+            self.decrement = math.sqrt(dot(normal, normal))
             combine(trial, 1.0, point, 1.0, step)
             self.multiplier, self.pull, self.bottom = nu, tau, model.value - model.error - nu * room
             if square == math.inf:
@@ -141,9 +144,10 @@ class Newton(State):
                 break
             # Newton's method on 1/|trial|, which is nearly linear in nu, within a bracket.
             for j in range(0, len(point), WIDTH):
-                store(normal, j, load(metric, j) * load(trial, j))
+                store(self.base, j, load(metric, j) * load(trial, j))
+            to_white(normal, W, self.base)
             shared = dot(along, normal)
-            rate = form(W, normal) - (shared * (shared - excess / tau) / width if tau > 0 else 0.0)
+            rate = dot(normal, normal) - (shared * (shared - excess / tau) / width if tau > 0 else 0.0)
             nu = max(nu + norm * (math.sqrt(norm) / self.ball - 1) / rate, least)
             if not below < nu < above:
                 nu = math.sqrt(max(below, 1e-6 * above) * above) if above < math.inf else 1e3 * below
@@ -156,14 +160,13 @@ class Newton(State):
         size = abs(trace(model.hessian))
         self.gain = doubt = 0.0
         if tau < math.inf:
-            for i in range(len(self.inverse) * (model.error > 0)):
-                doubt += dot(row(self.inverse, i), row(model.remainder, i))
-            if not abs(doubt) < 0.8:
+            for i in range(len(model.remainder) * (model.error > 0)):
+                doubt += abs(form(model.remainder, row(self.inverse, 0, i)))
+            if not doubt < 0.8:
                 return False
-            self.vagueness, self.shrink = math.sqrt(model.slope_error * abs(doubt)), 1 / math.sqrt(1 - abs(doubt))
-            self.leverage = self.shrink * self.reach * math.sqrt(abs(trace(self.inverse)))
-            combine(self.normal, tau, x, -1.0, self.slope)
-            a = self.shrink * (math.sqrt(abs(dot(step, self.normal))) + self.vagueness)
+            self.vagueness, self.shrink = math.sqrt(model.slope_error * doubt), 1 / math.sqrt(1 - doubt)
+            self.leverage = self.shrink * self.reach * math.sqrt(inverse_trace(self.inverse))
+            a = self.shrink * (self.decrement + self.vagueness)
             self.gain, self.certified = descent(a, self.leverage, self.far), True
             self.bottom -= self.rounding
             if not aiming:
@@ -219,12 +222,11 @@ class Newton(State):
                 if not polish:
                     return True
                 moved = self.reach * math.sqrt(dot(self.step, self.step))
-                decrement = abs(dot(self.step, self.slope))
-                if moved < 1e-5 or not decrement < 0.9 * last or iteration > 100:
+                if moved < 1e-5 or not self.decrement < 0.95 * last or iteration > 100:
                     if moved < 0.1:
                         copy(self.inner, self.trial)
                     return True
-                last = decrement
+                last = self.decrement
             if not retry(self, usable, -math.inf, math.inf):
                 break
         return False
@@ -254,11 +256,13 @@ class Newton(State):
         return False
 
     @method
-    def aim(self, model: Quadratic, inverse: Matrix, x: Vector) -> None:
+    def aim(self, model: Quadratic, inverse: Tensor, x: Vector) -> None:
         """Set the starting point for `maximise`, from a model near `inner` and roughly the inverse of its Hessian."""
         start = self.model.point
-        apply(start, inverse, x)
-        combine(start, math.sqrt(2 * (self.level_low - self.floor_high) / dot(start, x)), start, 1.0, self.inner)
+        to_white(self.along, inverse, x)
+        from_white(start, inverse, self.along)
+        length = math.sqrt(2 * (self.level_low - self.floor_high) / dot(self.along, self.along))
+        combine(start, length, start, 1.0, self.inner)
         if not weighted(self.metric, start, start) <= min(self.ball**2, 1e200):
             usable = self.ball < math.inf and self.propose(model, x, self.level_low)
             copy(start, self.trial if usable else self.inner)
@@ -269,7 +273,7 @@ class Newton(State):
 def retry(solver: Newton, usable: bool, level: float, tolerance: float) -> bool:
     """Get the next model, from a better source if this one's errors are what holds the bracket open."""
     error = solver.model.error
-    if error > 0 and (not usable or solver.gain <= error):
+    if error > 0 and (not usable or solver.decrement <= math.sqrt(error) + solver.vagueness):
         solver.tier = solver.source + 1
     if usable:
         solver.advance(level, tolerance)

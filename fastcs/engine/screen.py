@@ -2,26 +2,26 @@
 
 import math
 
-from fastcs._numba import Matrix, State, Vector, inline, method
-from fastcs._numba.lanes import WIDTH, Lanes, largest, load, maximum, minimum, splat, sqrt, store, where, zeros
+from fastcs._numba import Matrix, State, Tensor, Vector, inline, method
+from fastcs._numba.lanes import WIDTH, largest, load, maximum, minimum, splat, sqrt, store, where, zeros
 from fastcs.engine.curvature import descent, extent, stiffness
 from fastcs.engine.frame import covariates
 from fastcs.engine.history import BLOCK
-from fastcs.engine.linalg import add_outer, apply, combine, copy, dot, form, invert
+from fastcs.engine.linalg import (
+    add_outer,
+    combine,
+    copy,
+    dot,
+    form,
+    from_white,
+    inverse_form,
+    inverse_forms,
+    inverse_trace,
+    invert,
+    to_white,
+)
 from fastcs.engine.newton import ROUNDING, Quadratic, attain, confine, trace, weighted
 from fastcs.engine.solver import Solver
-
-
-@inline
-def squares(W: Matrix, columns: Matrix, s: int) -> Lanes:
-    """x^T W x for the columns x from s on."""
-    result = splat(0.0)
-    for i in range(len(W)):
-        sums = 0.5 * W[i, i] * load(columns, i, s)
-        for j in range(i):
-            sums += W[i, j] * load(columns, j, s)
-        result += sums * load(columns, i, s)
-    return maximum(2.0 * result, 0.0)
 
 
 class Screen(State):
@@ -35,7 +35,7 @@ class Screen(State):
     added: float
     multiplier: float  # of the ball, which is mixed in to bound the directions that few rows span
     shift: float  # multiplier + penalty, when last inverted
-    inverse: Matrix
+    inverse: Tensor
     growth: float  # the Hessian is at most 1 + growth times the one inverted
     blur: float  # 1 + the inverse's rounding error
     leverage: float  # the largest squared norm of a row in the inverse
@@ -48,11 +48,12 @@ class Screen(State):
     slope: Vector
     spare: Vector
     along: Vector
+    white: Vector
 
     def __init__(self, solver: Solver) -> None:
         dim = solver.record.dim
-        self.solver, self.model, self.inverse = solver, Quadratic(dim), zeros(dim, dim)
-        self.step, self.centre, self.slope, self.spare, self.along = zeros(5, dim)
+        self.solver, self.model, self.inverse = solver, Quadratic(dim), zeros(2, dim, dim)
+        self.step, self.centre, self.slope, self.spare, self.along, self.white = zeros(6, dim)
 
     @method
     def anchor(self, multiplier: float) -> None:
@@ -63,19 +64,19 @@ class Screen(State):
         self.added, self.multiplier, longest = 0.0, multiplier, splat(0.0)
         self.refresh()
         for i in range(0, solver.rows, WIDTH):
-            longest = maximum(longest, squares(self.inverse, covariates(solver.frame, i // BLOCK), i % BLOCK))
+            longest = maximum(longest, inverse_forms(self.inverse, covariates(solver.frame, i // BLOCK), i % BLOCK))
         self.leverage = largest(longest)
 
     @method
     def refresh(self) -> None:
         self.shift, self.growth = self.multiplier + self.solver.penalty, 0.0
         invert(self.inverse, self.model.hessian, self.shift, self.solver.metric)
-        self.blur = 1 + 1e-15 * abs(trace(self.inverse) * trace(self.model.hessian))
+        self.blur = 1 + 1e-15 * inverse_trace(self.inverse) * trace(self.model.hessian)
 
     @method
     def add(self, x: Vector, loss: float, slope: float, weight: float) -> None:
         """Take in a row, given its loss and two derivatives at the anchor."""
-        square = form(self.inverse, x)
+        square = inverse_form(self.inverse, x)
         self.added += loss
         self.leverage = max(self.leverage, square)
         self.growth += weight * square
@@ -89,8 +90,7 @@ class Screen(State):
         metric, anchor, nu, penalty = solver.metric, model.point, self.multiplier, solver.penalty
         for j in range(0, len(slope), WIDTH):
             store(slope, j, load(model.gradient, j) + (nu + penalty) * load(metric, j) * load(anchor, j))
-        apply(self.step, self.inverse, slope)
-        self.decrement = math.sqrt(abs(dot(self.step, slope))) * self.blur
+        self.decrement = math.sqrt(solve(self, self.step, slope)) * self.blur
         norm = weighted(metric, anchor, anchor)
         loss = model.value + self.added + penalty * norm / 2
         self.value, top = loss + nu * norm / 2, loss * (1 + ROUNDING)
@@ -132,26 +132,25 @@ class Screen(State):
         if ball < math.inf and r < math.inf:
             for j in range(0, len(centre), WIDTH):
                 store(self.spare, j, load(solver.metric, j) * load(centre, j))
-            apply(normal, self.inverse, self.spare)
-            norm, width = dot(centre, self.spare), math.sqrt(dot(normal, self.spare))
+            norm, width = dot(centre, self.spare), math.sqrt(solve(self, normal, self.spare))
             depth = (ball * math.sqrt(norm) - norm) / (r * width)  # of the plane, in units of the ellipsoid
             combine(normal, 1 / width, normal, 0.0, normal)
         for s in range(0, count, WIDTH):
             mean = splat(0.0)
-            for j in range(len(self.inverse)):
+            for j in range(len(arms)):
                 mean += centre[j] * load(arms, j, s)
-            square = squares(self.inverse, arms, s)
+            square = inverse_forms(self.inverse, arms, s)
             reach = sqrt(square)
             if abs(depth) < 1:
                 facing = splat(0.0)
-                for j in range(len(self.inverse)):
+                for j in range(len(arms)):
                     facing += normal[j] * load(arms, j, s)
                 rim = sqrt(maximum(square * (1 + 1e-12) - facing * facing, 0.0) * (1 - depth * depth))
                 reach = where(facing > depth * reach, depth * facing + rim, reach)
             bound = where(square > 0.0, mean + r * reach, mean)
             if ball < math.inf and self.extent > 0.5:
                 plain = splat(0.0)
-                for j in range(len(self.inverse)):
+                for j in range(len(arms)):
                     plain += load(arms, j, s) * load(arms, j, s) * (1 / solver.metric[j])
                 bound = minimum(bound, ball * sqrt(plain))
             store(out, s, bound)
@@ -159,7 +158,7 @@ class Screen(State):
     @method
     def outer(self, x: Vector) -> float:
         """The largest x.theta over the outer ellipsoid."""
-        return dot(x, self.centre) + self.radius * math.sqrt(abs(form(self.inverse, x)))
+        return dot(x, self.centre) + self.radius * math.sqrt(inverse_form(self.inverse, x))
 
     @method
     def lower(self, x: Vector) -> float:
@@ -169,8 +168,7 @@ class Screen(State):
         soft = 1 / (stiffness(self.extent) * (1 + growth) * self.blur**4)
         room = solver.level_low - self.value * (1 + ROUNDING)
         combine(start, 1.0, self.model.point, -soft, self.step)
-        apply(along, self.inverse, x)
-        width, spare = dot(along, x), solver.ball**2 - weighted(solver.metric, start, start)
+        width, spare = solve(self, along, x), solver.ball**2 - weighted(solver.metric, start, start)
         t = math.sqrt(soft * (soft * (self.decrement / self.blur) ** 2 + 2 * room) / width)
         if not (0 < t < math.inf and spare >= 0):
             return -math.inf
@@ -179,6 +177,14 @@ class Screen(State):
             if t * (t * square + 2 * cross) > spare:
                 t = (math.sqrt(cross * cross + square * spare) - cross) / square
         return dot(x, start) + t * width
+
+
+@inline
+def solve(screen: Screen, out: Vector, x: Vector) -> float:
+    """out = inverse x. Returns x . out."""
+    to_white(screen.white, screen.inverse, x)
+    from_white(out, screen.inverse, screen.white)
+    return dot(screen.white, screen.white)
 
 
 @inline

@@ -17,7 +17,7 @@ from fastcs.engine.taylor import Taylor
 COARSE, FINE, NEAREST, EXACT = range(4)
 _SIXTH_ORDER_DIM, _FOURTH_ORDER_DIM = 12, 32  # beyond these, the moments cost more than they save
 _FEWEST_ROWS = 4 * BLOCK
-_HORIZON = 1e3  # on separated data, logits are followed this many times further than they have already gone
+_HORIZON = 1e3  # with no ball, a loss too flat to certify is followed this many times further than it has been
 
 
 class Solver(Newton):
@@ -42,6 +42,8 @@ class Solver(Newton):
     planted: int  # slots of `fine` in use
     used: Indices  # when each was last read
     credit: float  # rows scanned, less what was spent on models
+    evaluations: Indices  # how many came from each source, then how many of the scans were for want of credit
+    scanned: int  # rows, in all
 
     def __init__(self, record: Record, ball: float, scale: float, slots: int = 1) -> None:
         dim, logits = record.dim, record.link.logits
@@ -52,7 +54,7 @@ class Solver(Newton):
         self.penalty = 1.0 if scale == math.inf else 0.0  # on the idle coordinates alone, which the metric then marks
         self.version, self.adaptive = -1, slots > 1
         self.modelled = logits == 1 and dim <= _FOURTH_ORDER_DIM and slots > 0
-        self.used = np.zeros(slots, np.int64)
+        self.used, self.evaluations = np.zeros(slots, np.int64), np.zeros(EXACT + 2, np.int64)
         if self.modelled:
             self.fine = Taylor(self.scan, 6 if dim <= _SIXTH_ORDER_DIM else 4, slots)
             self.coarse = Taylor(self.scan, 4, 1) if dim <= _SIXTH_ORDER_DIM else self.fine
@@ -85,7 +87,9 @@ class Solver(Newton):
         model = self.model
         ready = self.centred and self.rows >= _FEWEST_ROWS and not self.record.history.merging
         self.source = self.approximate(tolerance) if ready else EXACT
+        self.evaluations[self.source] += 1
         if self.source >= EXACT:
+            self.scanned += self.rows
             self.scan.measure(model, 0, self.rows)
             self.credit += self.rows * ready
         if self.penalty > 0:
@@ -98,7 +102,7 @@ class Solver(Newton):
         logit = self.reach * math.sqrt(dot(model.point, model.point))
         self.rounding = ROUNDING * (abs(model.value) + 0.1 * logit * math.sqrt(1 + abs(trace(model.hessian))))
         if self.ball == math.inf:
-            self.far = math.inf if self.bounded else _HORIZON * (1 + logit)
+            self.far = _HORIZON * (1 + logit)
         useful = abs(model.value - self.level_low) < 2.5 * tolerance  # near the set's boundary
         if ready and self.source == EXACT and self.adaptive and useful and self.credit >= self.fine.cost * self.rows:
             self.extend()

@@ -129,11 +129,11 @@ class Taylor(State):
                 level += term * (1 / max(degree * (degree + 1), 1))
                 t0 = t1 = t2 = t3 = splat(0.0)
                 for t in range(self.ends[degree], self.ends[degree + 1]):
-                    a = np.uint64(t * _TILE)
-                    t0 += monomials[a] * load(moments, first + t, 0, j)
-                    t1 += monomials[a + np.uint64(1)] * load(moments, first + t, 1, j)
-                    t2 += monomials[a + np.uint64(2)] * load(moments, first + t, 2, j)
-                    t3 += monomials[a + np.uint64(3)] * load(moments, first + t, 3, j)
+                    at = np.uint64(t * _TILE)  # unsigned, so that Numba emits no wraparound
+                    t0 += monomials[at] * load(moments, first + t, 0, j)
+                    t1 += monomials[at + np.uint64(1)] * load(moments, first + t, 1, j)
+                    t2 += monomials[at + np.uint64(2)] * load(moments, first + t, 2, j)
+                    t3 += monomials[at + np.uint64(3)] * load(moments, first + t, 3, j)
                 term = (t0 + t1) + (t2 + t3)
             store(sums, 0, j, second)
             store(sums, 1, j, slope)
