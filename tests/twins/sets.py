@@ -1,0 +1,321 @@
+"""Likelihood sets, solved slowly from their definition. Parameters are flat, and losses are full log-likelihoods."""
+
+import functools
+
+import numpy as np
+from scipy import linalg, optimize, special
+
+from tests.twins import rules
+
+FAR = 1e9  # in logits: stands in for the ball where there is none, so that every barrier problem has a minimiser
+
+
+class Logistic:
+    """Each family works on logits z of shape (rows, logits). Its loss is `excess` plus `constant`."""
+
+    logits = 1
+
+    def excess(self, z, y):
+        z = z[:, 0]
+        return np.log1p(np.exp(-abs(z))) + np.where(z > 0, 1 - y, -y) * z
+
+    def constant(self, y):
+        return 0.0
+
+    def derivatives(self, z, y):
+        """The gradient in z, and for each row a matrix B whose B^T B is the Hessian."""
+        up, down, y = special.expit(z), special.expit(-z), y[:, None]
+        return (1 - y) * up - y * down, np.sqrt(up * down)[:, None]
+
+    def cone(self, X, y):
+        """A matrix C: the loss never rises along v just if C v <= 0."""
+        return np.vstack([X[y < 1], -X[y > 0]])
+
+
+class Poisson:
+    logits = 1
+
+    def __init__(self, dispersion=1.0):
+        self.dispersion = dispersion
+
+    def excess(self, z, y):
+        t = np.minimum(z[:, 0] - np.log(np.maximum(y, 1)), 600)
+        return np.where(y > 0, y * (np.expm1(t) - t), np.exp(t)) / self.dispersion
+
+    def constant(self, y):
+        k = y[y > 0] / self.dispersion
+        direct = special.gammaln(k + 1) - k * np.log(k) + k
+        return np.where(k < 1e3, direct, np.log(2 * np.pi * k) / 2 + 1 / (12 * k) - 1 / (360 * k**3)).sum()
+
+    def derivatives(self, z, y):
+        return (np.exp(z) - y[:, None]) / self.dispersion, np.sqrt(np.exp(z) / self.dispersion)[:, None]
+
+    def cone(self, X, y):
+        return np.vstack([X, -X[y > 0]])
+
+
+class Gaussian:
+    logits = 1
+
+    def __init__(self, sigma=1.0):
+        self.sigma = sigma
+
+    def excess(self, z, y):
+        return ((z[:, 0] - y) / self.sigma) ** 2 / 2
+
+    def constant(self, y):
+        return len(y) * np.log(2 * np.pi * self.sigma**2) / 2
+
+    def derivatives(self, z, y):
+        return (z - y[:, None]) / self.sigma**2, np.full((len(y), 1, 1), 1 / self.sigma)
+
+    def cone(self, X, y):
+        return np.vstack([X, -X])
+
+
+class Multinomial:
+    def __init__(self, classes):
+        self.logits, self.codes = classes - 1, np.eye(classes)[:, 1:]
+
+    def excess(self, z, y):
+        z = z @ self.codes.T
+        return special.logsumexp(z - np.take_along_axis(z, y.astype(int)[:, None], 1), axis=1) if len(y) else y
+
+    def constant(self, y):
+        return 0.0
+
+    def derivatives(self, z, y):
+        p = special.softmax(z @ self.codes.T, axis=1)
+        centred = np.einsum("nj,kjl->nkl", p, self.codes[:, None] - self.codes)  # each class's code less their mean
+        return -centred[np.arange(len(y)), y.astype(int)], np.sqrt(p)[:, :, None] * centred
+
+    def cone(self, X, y):
+        gains = self.codes - self.codes[y.astype(int), None]
+        return np.einsum("nkl,nd->nkld", gains, X).reshape(-1, self.logits * X.shape[1])
+
+
+def descend(value, derivatives, point, enough):
+    """Damped Newton steps on a convex function. `derivatives` gives the gradient and a square root of the Hessian."""
+    now = value(point)
+    for _ in range(2000):
+        gradient, root = derivatives(point)
+        R = np.linalg.qr(root, mode="r")
+        half = linalg.solve_triangular(R, gradient, trans="T")
+        step, gain, size = linalg.solve_triangular(R, half), half @ half, 1.0
+        while not (new := value(point - size * step)) <= now - 0.1 * size * gain + enough:
+            size /= 2
+        point, now = point - size * step, new
+        if size * gain <= enough:
+            return point
+    raise ArithmeticError("the twin did not converge")
+
+
+class Problem:
+    """A family's loss on some rows, plus penalty |theta|^2 / 2, within a ball or none."""
+
+    def __init__(self, family, X, y, ball=None, penalty=0.0):
+        self.family, self.X, self.y, self.ball = family, np.asarray(X, float), np.asarray(y, float), ball
+        self.penalty, self.size, self.constant = penalty, family.logits * self.X.shape[1], family.constant(self.y)
+
+    def loss(self, theta):
+        return self.excess(np.ravel(theta)) + self.constant
+
+    def excess(self, theta):
+        with np.errstate(over="ignore"):
+            return self.family.excess(self._logits(theta), self.y).sum() + self.penalty * (theta @ theta) / 2
+
+    def derivatives(self, theta):
+        """The gradient, and a matrix B whose B^T B is the Hessian."""
+        slopes, roots = self.family.derivatives(self._logits(theta), self.y)
+        root = (roots[..., None] * self.X[:, None, None]).reshape(-1, self.size)
+        if self.penalty:
+            root = np.vstack([root, np.sqrt(self.penalty) * np.eye(self.size)])
+        return (slopes.T @ self.X).ravel() + self.penalty * theta, root
+
+    def ridge(self, weight, start=None):
+        """The minimiser of the loss plus weight |theta|^2 / 2, with no ball."""
+        ridged, zero = Problem(self.family, self.X, self.y, None, self.penalty + weight), np.zeros(self.size)
+        point = zero if start is None else min(zero, start, key=ridged.excess)
+        for _ in range(2):  # the rounding error is only known near the minimum
+            point = descend(ridged.excess, ridged.derivatives, point, ridged.noise(point))
+        return point
+
+    def noise(self, theta):
+        """The size of the rounding error in the loss."""
+        slopes = self.family.derivatives(self._logits(theta), self.y)[0]
+        moved = abs(slopes) * (abs(self.X) @ abs(theta).reshape(self.family.logits, -1).T)
+        return 1e-15 * (1 + self.excess(theta) + np.linalg.norm(moved))
+
+    @functools.cached_property
+    def estimate(self):
+        if self.ball is None:
+            basis, _, whitened = self._whitened
+            return basis @ whitened.estimate if whitened else np.zeros(self.size)
+        least = 1e-14 / self.ball**2
+        point = self.ridge(least)
+        if np.linalg.norm(point) <= self.ball:
+            return point
+
+        def outside(log_weight):
+            nonlocal point
+            point = self.ridge(np.exp(log_weight), point)
+            return 1 - self.ball / np.linalg.norm(point)
+
+        high = np.log(2 * np.linalg.norm(self.derivatives(0 * point)[0]) / self.ball)
+        while high > np.log(least) and outside(high - 3) < 0:
+            high -= 3
+        if high > np.log(least):
+            outside(optimize.brentq(outside, high - 3, high, xtol=1e-12))
+        return point * min(1, self.ball / np.linalg.norm(point))
+
+    @functools.cached_property
+    def floor(self):
+        return self.loss(self.estimate)
+
+    def unbounded(self, x):
+        """Whether x.theta grows without limit over every level set."""
+        if self.ball is not None:
+            return False
+        basis, null, whitened = self._whitened
+        if np.linalg.norm(x @ null) > 1e-9 * np.linalg.norm(abs(x) @ abs(null)) + 1e-13 * np.linalg.norm(x @ basis):
+            return True
+        if not whitened or self.penalty or not (gain := x @ basis).any():
+            return False
+        C = self.family.cone(whitened.X, self.y)
+        C = C[C.any(axis=1)]
+        C /= np.linalg.norm(C, axis=1, keepdims=True)
+        return -optimize.linprog(-gain / np.linalg.norm(gain), C, np.zeros(len(C)), bounds=(-1, 1)).fun > 1e-7
+
+    def support(self, x, level):
+        """max x.theta over the set, and a point that attains it (None if it is infinite)."""
+        return self.reach(x, level - self.floor)
+
+    def interval(self, x, level):
+        return -self.support(-np.asarray(x), level)[0], self.support(x, level)[0]
+
+    def reach(self, x, radius):
+        """`support`, at the level floor + radius."""
+        x = np.ravel(x).astype(float)
+        if not x.any():
+            return 0.0, self.estimate
+        if self.ball is None:
+            if self.unbounded(x):
+                return np.inf, None
+            basis, _, whitened = self._whitened
+            value, point = whitened.reach(x @ basis, radius)
+            return value, basis @ point
+        level, point = self._least + radius, self.ball * x / np.linalg.norm(x)
+        if not self.excess(point) <= level:
+            point = self._stationary(x, level) if len(self.y) > 1000 else None
+            point = self._barrier(x, level) if point is None else point
+        return x @ point, point
+
+    def _logits(self, theta):
+        return self.X @ theta.reshape(self.family.logits, -1).T
+
+    @functools.cached_property
+    def _least(self):
+        return self.excess(self.estimate)
+
+    @functools.cached_property
+    def _hessian(self):
+        root = self.derivatives(self.estimate)[1]
+        return root.T @ root
+
+    @functools.cached_property
+    def _whitened(self):
+        """Bases of the directions that move the logits and that do not, and the problem in the first basis."""
+        dim, blocks = self.X.shape[1], np.eye(self.family.logits)
+        far = FAR * max(1.0, abs(self.y).max(initial=0), getattr(self.family, "sigma", 0))
+        if self.penalty:
+            return np.eye(self.size), np.zeros((self.size, 0)), Problem(self.family, self.X, self.y, far, self.penalty)
+        lengths = np.linalg.norm(self.X, axis=0)
+        lengths[lengths == 0] = 1
+        _, sizes, V = np.linalg.svd(np.vstack([self.X / lengths, np.zeros((dim, dim))]), full_matrices=False)
+        rank, V = np.count_nonzero(sizes > 1e-13), np.where(abs(V) > 1e-15, V, 0).T / lengths[:, None]
+        basis = V[:, :rank] / sizes[:rank] * np.sqrt(len(self.y))
+        whitened = Problem(self.family, self.X @ basis, self.y, far) if rank else None
+        return np.kron(blocks, basis), np.kron(blocks, V[:, rank:]), whitened
+
+    def _barrier(self, x, level):
+        """The end of the central path: a point of the set within 1e-9 of its width of the maximum, or rounding."""
+        S, radius, shrink = self.ball, level - self._least, 0.5
+        while self.excess(point := (1 - shrink) * self.estimate) > level - radius / 2:
+            shrink /= 2
+
+        def slacks(theta):
+            return level - self.excess(theta), (S - np.linalg.norm(theta)) * (S + np.linalg.norm(theta))
+
+        def value(theta):
+            below, inside = slacks(theta)
+            return -t * (x @ (theta - start)) - np.log(below) - np.log(inside) if min(below, inside) > 0 else np.inf
+
+        def derivatives(theta):
+            (below, inside), (gradient, root) = slacks(theta), self.derivatives(theta)
+            rows = [root / np.sqrt(below), gradient / below, np.sqrt(2 / inside) * np.eye(len(x)), 2 * theta / inside]
+            return gradient / below + 2 * theta / inside - t * x, np.vstack(rows)
+
+        t = 0.0
+        R = np.linalg.qr(derivatives(point)[1], mode="r")
+        t = 0.01 / np.linalg.norm(linalg.solve_triangular(R, x, trans="T"))
+        while True:
+            below, inside = slacks(start := point)
+            blur = self.noise(point) / below + 1e-15 * (S * S / inside + t * (abs(x) @ abs(point)))
+            if 1e-10 * t * (x @ (point - self.estimate)) > 1 or blur > 0.01:
+                return point
+            t *= 5
+            point = descend(value, derivatives, point, 1e-4 + 10 * blur)
+
+    def _stationary(self, x, level):
+        """Newton's method on the optimality conditions, which saves passes over many rows. None unless they hold."""
+        toward = np.linalg.lstsq(self._hessian, x)[0]
+        if not x @ toward > 0:
+            return None
+        scale = np.sqrt(2 * (level - self._least) / (x @ toward))
+        for active in 1, 2:  # the loss alone, or the ball too
+            point, weights = self.estimate + scale * toward, np.array([1 / scale, 0.0])
+            for _ in range(12):
+                if not (gap := self.excess(point) - level) < 1e3 * (level - self._least):
+                    break
+                (gradient, root), p = self.derivatives(point), len(x)
+                normals, gaps = np.array([gradient, point])[:active], [gap, (point @ point - self.ball**2) / 2]
+                curvature = weights[0] * root.T @ root + weights[1] * np.eye(p)
+                system = np.block([[curvature, normals.T], [normals, np.zeros((active, active))]])
+                try:
+                    solution = np.linalg.solve(system, np.append(x, np.negative(gaps[:active])))
+                except np.linalg.LinAlgError:
+                    break
+                point, weights[:active], step = point + solution[:p], solution[p:], solution[:p]
+                if abs(step @ curvature @ step) < 1e-13 * (x @ (point - self.estimate)):
+                    if weights.min() >= 0 and np.linalg.norm(point) <= self.ball * (1 + 1e-12):
+                        return point
+                    break
+        return None
+
+
+def published_ofulog_plus(arms, X, y, S, delta=0.05):
+    """One round of OFULog+ as published: SLSQP for the estimate, and again for each arm. Returns the arm's index."""
+    problem, zero = Problem(Logistic(), X, y), np.zeros(arms.shape[1])
+
+    def gradient(theta):
+        return (special.expit(X @ theta) - y) @ X
+
+    def solve(objective, slope, start, *constraints):
+        ball = dict(type="ineq", fun=lambda theta: S**2 - theta @ theta, jac=lambda theta: -2 * theta)
+        return optimize.minimize(objective, start, jac=slope, method="SLSQP", constraints=[ball, *constraints])
+
+    fit = solve(problem.excess, gradient, zero)
+    level = fit.fun + rules.r2cs_logistic(len(y), len(zero), S, delta)
+    inside = dict(type="ineq", fun=lambda theta: level - problem.excess(theta), jac=lambda theta: -gradient(theta))
+    return int(np.argmin([solve(lambda theta, x=x: -x @ theta, lambda _, x=x: -x, fit.x, inside).fun for x in arms]))
+
+
+def run_published_ofulog_plus(arms, theta, S, delta=0.05, seed=0):
+    """Play arms of shape (rounds, arms, dim) by the published method. Returns the choices and the outcomes."""
+    rounds, uniforms = len(arms), np.random.default_rng(seed).random(len(arms))
+    X, y, choices = np.zeros((rounds, len(theta))), np.zeros(rounds), np.zeros(rounds, int)
+    for t in range(rounds):
+        choices[t] = published_ofulog_plus(arms[t], X[:t], y[:t], S, delta)
+        X[t] = arms[t, choices[t]]
+        y[t] = uniforms[t] < special.expit(X[t] @ theta)
+    return choices, y
