@@ -2,6 +2,7 @@
 
 from fastcs import arms, plot, policies, rules
 from fastcs._diagnostics import ModelWarning
+from fastcs.compilation import precompile
 from fastcs.families import Gaussian, Logistic, Multinomial, Poisson
 from fastcs.sequence import ConfidenceSequence
 from fastcs.simulation import Comparison, Environment, Result, compare, simulate
@@ -22,6 +23,7 @@ __all__ = [
     "load",
     "plot",
     "policies",
+    "precompile",
     "rules",
     "simulate",
 ]

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 # Okabe and Ito's colours, which readers with any colour vision can tell apart; dashes do the same in grey print.
 _COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
 _DASHES = "-", (0, (5, 1.5)), (0, (4, 1.2, 1, 1.2)), (0, (1.2, 1.2))
-_DIRECTIONS = 240
+_HALVINGS = 7  # an outline has up to 256 points
+FIGURE: dict[str, Any] = {"figsize": (5.2, 3.5), "dpi": 200, "layout": "constrained"}
 
 
 def regret(results: Result | Mapping[str, Result], *, ax: "Axes | None" = None, log: bool = False) -> "Axes":
@@ -84,15 +85,19 @@ def _outline(cs: Any, pair: list[int]) -> np.ndarray:
         answers = [cs.maximize(x) for x in whole.reshape(-1, *cs.estimate.shape)]
         if not all(np.isfinite(value) for value, _ in answers):
             raise ValueError("the set is unbounded in these coordinates: give it more rows, or a norm_bound")
-        return np.array([theta.ravel()[pair] for _, theta in answers])
+        return np.array([theta.ravel()[pair] for _, theta in answers]).reshape(-1, 2)
 
-    # Evenly spaced directions would crowd at the tips of a thin set, so space them in a frame that makes it round.
-    angles = np.linspace(0, 2 * np.pi, _DIRECTIONS + 1)
-    circle = np.column_stack([np.cos(angles), np.sin(angles)])
-    frame = np.diag(1 / np.diag(extremes(np.eye(2)) - extremes(-np.eye(2))))
-    rough = extremes(circle[:-1:20] @ frame) @ frame
-    _, spreads, turn = np.linalg.svd(rough - rough.mean(axis=0), full_matrices=False)
-    return extremes(circle / np.maximum(spreads, 1e-9) @ turn @ frame)
+    # Evenly spaced directions would crowd at the tips of a thin set. The normals of its chords are even in any units.
+    directions = np.array([[1.0, 0.0], [-1.0, 0.0]])
+    points = extremes(directions)
+    for _ in range(_HALVINGS):
+        normals = (np.roll(points, -1, axis=0) - points) @ [[0, -1], [1, 0]]
+        normals = normals[normals.any(axis=1)]  # a corner is extreme in many directions
+        normals /= np.hypot(*normals.T)[:, None]
+        directions, points = np.vstack([directions, normals]), np.vstack([points, extremes(normals)])
+        order = np.argsort(np.arctan2(directions[:, 1], directions[:, 0]))
+        directions, points = directions[order], points[order]
+    return np.vstack([points, points[:1]])
 
 
 def intervals(
@@ -142,7 +147,7 @@ def _axes(ax: "Axes | None", xlabel: str, ylabel: str) -> "Axes":
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.subplots(figsize=(5.2, 3.5), dpi=200, layout="constrained")[1]
+        ax = pyplot.subplots(**FIGURE)[1]
     ax.set(xlabel=xlabel, ylabel=ylabel, axisbelow=True)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(color="0.92", linewidth=0.6)

@@ -65,6 +65,11 @@ def test_multinomial_kappa_matches_a_search_from_many_starts(classes, norm):
     assert fastcs.simulate(Spy([]), env, horizon=1).kappa[0] == pytest.approx(np.exp(-min(searches)), rel=1e-6)
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_best_arm_has_no_regret_at_all(family):
+    assert not fastcs.simulate(Leader(3), environment(family, arms.Fresh(1)), horizon=500).regret.any()
+
+
 def test_listed_arms_come_back_as_given():
     fixed, given, ragged = (environment("logistic", arm_set) for arm_set in ARM_SETS[1:])
     assert np.array_equal(fixed.arms_at(10**9), ROWS[0])

@@ -44,7 +44,8 @@ def fingerprint(path: str, value: Any, within: tuple[int, ...] = ()) -> Iterator
         structured = isinstance(value, Persistent) or dataclasses.is_dataclass(value)
         parts = storage.settings(value) if structured else {name.lstrip("_"): x for name, x in vars(value).items()}
         if isinstance(value, Persistent):
-            parts = {**parts, "rows seen": f"of the hash {storage.digest(value._contents().lasting)[:16]}"}
+            numbers = {name: x for name, x in value._contents().lasting.items() if not x.dtype.hasobject}
+            parts = {**parts, "rows seen": f"of the hash {storage.digest(numbers)[:16]}"}
     elif isinstance(value, functools.partial):
         parts = {"function": value.func, "arguments": value.args, **value.keywords}
     elif isinstance(value, types.MethodType):

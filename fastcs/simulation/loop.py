@@ -6,8 +6,9 @@ from fastcs._numba import Indices, Matrix, State, Vector, method
 from fastcs._numba.lanes import first, row
 from fastcs.arms.base import Source
 from fastcs.engine.interfaces import Agent, acceptable_outcome
+from fastcs.engine.linalg import dot
 from fastcs.engine.random import Random, uniforms
-from fastcs.simulation.oracle import Oracle, locate
+from fastcs.simulation.oracle import Oracle, pick
 
 
 class Loop(State):
@@ -49,6 +50,7 @@ class Loop(State):
             if source.infinite:
                 best = oracle.survey_sphere()
                 agent.select_vector(source.solid, x)
+                oracle.z[0] = dot(row(oracle.theta, 0), x)
             else:
                 source.fill(agent, t)
                 best = oracle.survey(agent.columns, agent.count)
@@ -57,7 +59,7 @@ class Loop(State):
                     raise ValueError("the policy's select must return the index of one of the arms")
                 for j in range(dim):
                     x[j] = agent.columns[j, choice]
-            locate(oracle, x, dim)
+                pick(oracle, choice)
             y = sampler.draw(oracle.z, first(uniforms(self.noise)), first(uniforms(self.noise)))
             gap = best - sampler.reward(oracle.z)
             if not (acceptable_outcome(agent, y) and gap < math.inf):

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from fastcs._numba import Matrix, State, Vector, inline, method
-from fastcs._numba.lanes import WIDTH, Lanes, first, iota, largest, load, maximum, row, splat, store, where, zeros
+from fastcs._numba import Matrix, State, Vector, inline, interpret, method
+from fastcs._numba.lanes import WIDTH, Lanes, iota, largest, load, maximum, row, splat, store, where, zeros
 from fastcs.engine.elementary import exp
 from fastcs.engine.interfaces import Sampler
 from fastcs.engine.linalg import dot
@@ -16,6 +16,8 @@ class Oracle(State):
 
     sampler: Sampler
     theta: Matrix  # (logits, dim)
+    count: int
+    logits: Matrix  # of the arms on offer, one a column
     z: Vector  # the logits of one arm
     lowest: float  # of the logits offered so far
     highest: float
@@ -25,15 +27,19 @@ class Oracle(State):
     def __init__(self, sampler: Sampler, theta: np.ndarray) -> None:
         self.sampler, self.theta, self.z = sampler, zeros(*theta.shape), zeros(len(theta))
         self.theta[:, : theta.shape[1]] = theta
-        self.lowest, self.highest = math.inf, -math.inf
+        self.lowest, self.highest, self.logits = math.inf, -math.inf, zeros(len(theta), WIDTH)
+
+    def make_room(self) -> None:
+        self.logits = zeros(len(self.theta), self.count)
 
     @method
     def survey(self, columns: Matrix, count: int) -> float:
         """Take note of the arms on offer, and return the best mean reward."""
+        _find_logits(self, columns, count)
         top = depth = splat(-math.inf)
         square = splat(0.0)
         for s in range(0, count, WIDTH):
-            real, logit = iota() < count - s, _logits(self.theta, 0, columns, s)
+            real, logit = iota() < count - s, load(self.logits, 0, s)
             top = where(real, maximum(top, logit), top)
             depth = where(real, maximum(depth, -logit), depth)
             square = where(real, maximum(square, _squares(columns, s)), square)
@@ -55,11 +61,17 @@ class Oracle(State):
 
 
 @inline
-def _logits(theta: Matrix, k: int, columns: Matrix, s: int) -> Lanes:
-    result = splat(0.0)
-    for j in range(len(columns)):
-        result += theta[k, j] * load(columns, j, s)
-    return result
+def _find_logits(oracle: Oracle, columns: Matrix, count: int) -> None:
+    if count > oracle.logits.shape[1]:
+        oracle.count = count
+        interpret(oracle, "make_room")
+    theta, logits = oracle.theta, oracle.logits
+    for k in range(len(theta)):
+        for s in range(0, count, WIDTH):
+            logit = splat(0.0)
+            for j in range(len(columns)):
+                logit += theta[k, j] * load(columns, j, s)
+            store(logits, k, s, logit)
 
 
 @inline
@@ -79,63 +91,55 @@ def _note(oracle: Oracle, lowest: float, highest: float, square: float) -> float
 
 
 @inline
-def locate(oracle: Oracle, x: Vector, dim: int) -> None:
-    """Set `z` to an arm's logits, summed as `survey` sums them so that the best arm has no regret at all."""
-    for k in range(len(oracle.theta)):
-        logit = splat(0.0)
-        for j in range(dim):
-            logit += oracle.theta[k, j] * splat(x[j])
-        oracle.z[k] = first(logit)
+def pick(oracle: Oracle, arm: int) -> None:
+    """Set `z` to an arm's logits: the very numbers that `survey` ranked, so the best arm has no regret at all."""
+    for k in range(len(oracle.logits)):
+        oracle.z[k] = oracle.logits[k, arm]
 
 
 class SoftmaxOracle(Oracle):
     """For the multinomial family, where the slope is the least eigenvalue of diag(p) - p p^T."""
 
     rewards: Vector
-    logits: Matrix  # scratch: (classes - 1, WIDTH)
-    best: Vector  # scratch: the best arm's logits
     means: Vector  # scratch, one per lane
     excess: Vector
     least: float  # of the slopes offered so far
 
     def __init__(self, sampler: Sampler, theta: np.ndarray, rewards: np.ndarray) -> None:
         super().__init__(sampler, theta)
-        self.rewards, self.logits, self.best = rewards.copy(), zeros(len(theta), WIDTH), zeros(len(theta))
-        self.means, self.excess, self.least = zeros(WIDTH), zeros(WIDTH), 1.0
+        self.rewards, self.means, self.excess, self.least = rewards.copy(), zeros(WIDTH), zeros(WIDTH), 1.0
 
     @method
     def survey(self, columns: Matrix, count: int) -> float:
-        K, logits, best = len(self.theta), self.logits, -math.inf
+        _find_logits(self, columns, count)
+        K, logits, best, leader = len(self.theta), self.logits, -math.inf, 0
         for s in range(0, count, WIDTH):
             top = splat(0.0)
             for k in range(K):
-                store(logits, k, 0, _logits(self.theta, k, columns, s))
-                top = maximum(top, load(logits, k, 0))
+                top = maximum(top, load(logits, k, s))
             mass = base = exp(-top)
             mean = base * self.rewards[0]
             for k in range(K):
-                weight = exp(load(logits, k, 0) - top)
+                weight = exp(load(logits, k, s) - top)
                 mass, mean = mass + weight, mean + weight * self.rewards[k + 1]
             # An arm's slope is below t only if t sum p/(p - t) > p_0 or some p <= t. Few arms set a new record, so
             # this spares the others the search for their root.
             t, excess = self.least * mass, -base
             for k in range(K):
-                weight = exp(load(logits, k, 0) - top)
+                weight = exp(load(logits, k, s) - top)
                 excess += where(weight > t, t * weight / (weight - t), math.inf)
             store(self.means, 0, mean / mass)
             store(self.excess, 0, excess)
             self.square = max(self.square, largest(where(iota() < count - s, _squares(columns, s), 0.0)))
             for lane in range(min(WIDTH, count - s)):
                 if self.means[lane] > best:
-                    best = self.means[lane]
-                    for k in range(K):
-                        self.best[k] = logits[k, lane]
+                    best, leader = self.means[lane], s + lane
                 if self.excess[lane] > 0:
-                    for k in range(K):
-                        self.z[k] = logits[k, lane]
+                    pick(self, s + lane)
                     self.least = min(self.least, self.sampler.slope(self.z))
-        self.slopes += self.sampler.slope(self.best)
-        return self.sampler.reward(self.best)
+        pick(self, leader)
+        self.slopes += self.sampler.slope(self.z)
+        return self.sampler.reward(self.z)
 
     def least_slope(self) -> float:
         return self.least

@@ -13,8 +13,10 @@ import numpy as np
 
 from fastcs import _checks
 from fastcs._numba.lanes import padded
+from fastcs.arms import Fresh
 from fastcs.arms.base import MAX_ROUNDS
 from fastcs.arms.infinite import Infinite
+from fastcs.engine.history import History
 from fastcs.policies.base import Policy
 from fastcs.policies.custom import PythonPolicy, adapt
 from fastcs.simulation.checkpoint import Checkpoint
@@ -78,7 +80,7 @@ def compare(
         bool(record),
     )
     runs, templates = _checks.count("runs", runs, 1, MAX_RUNS), _templates(policies, environment)
-    _check_size(plan, runs)
+    _check_size(plan, runs, templates)
     if workers is None:
         interpreted = environment.arms.interpreted or any(isinstance(x, PythonPolicy) for x in templates.values())
         workers = 1 if interpreted else numba.config.NUMBA_NUM_THREADS
@@ -114,7 +116,7 @@ def _templates(policies: Mapping[str, Any], environment: Environment) -> dict[st
     return templates
 
 
-def _check_size(plan: Plan, runs: int) -> None:
+def _check_size(plan: Plan, runs: int, templates: dict[str, Policy]) -> None:
     arms, dim, horizon = plan.environment.arms, plan.environment.dim, plan.horizon
     if horizon > arms.rounds:
         raise ValueError(f"horizon is {horizon}, but the arms are given for only {arms.rounds} rounds")
@@ -123,6 +125,10 @@ def _check_size(plan: Plan, runs: int) -> None:
     if plan.record:
         width = dim if isinstance(arms, Infinite) else 1
         _checks.fits(f"record=True with runs={runs} and horizon={horizon}", 8.0 * runs * horizon * width)
+    for name, policy in templates.items():
+        # Other arm sets may repeat their arms, which a history merges.
+        if isinstance(arms, Fresh) and any(isinstance(part, History) for part in policy._agent.parts().values()):
+            _checks.fits(f"the history of {name} at horizon={horizon}", 8.0 * horizon * (dim + 2))
 
 
 def _gather(jobs: list[Job], runs: int, workers: int, executor: Executor | None, progress: bool) -> dict[str, Record]:

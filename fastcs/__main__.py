@@ -1,0 +1,5 @@
+"""`python -m fastcs` is the `fastcs` command."""
+
+from fastcs.cli import main
+
+raise SystemExit(main())

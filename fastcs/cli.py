@@ -1,0 +1,203 @@
+"""The `fastcs` command."""
+
+import argparse
+import contextlib
+import inspect
+import math
+import os
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import fastcs
+from fastcs import _checks, arms, plot, policies
+from fastcs.families import Family
+from fastcs.policies.base import Policy
+
+_FAMILIES: dict[str, Callable[[argparse.Namespace], Family]] = {
+    "logistic": lambda options: fastcs.Logistic(),
+    "poisson": lambda options: fastcs.Poisson(),
+    "gaussian": lambda options: fastcs.Gaussian(options.sigma),
+    "multinomial": lambda options: fastcs.Multinomial(options.classes or len(options.rewards or range(4))),
+}
+_INFINITE = {"ball": arms.Ball(), "sphere": arms.Sphere()}
+
+
+def _optimistic(*, family: Family, dim: int, norm_bound: float, delta: float, rewards: Any = None) -> Policy:
+    cs = fastcs.ConfidenceSequence(family, dim=dim, norm_bound=norm_bound, delta=delta)
+    return policies.Optimistic(cs, **({} if rewards is None else {"rewards": rewards}))
+
+
+_POLICIES: dict[str, Callable[..., Policy]] = {"Optimistic": _optimistic} | {
+    cls.__name__.replace("Plus", "+"): cls for cls in policies.NAMED
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        if options.command == "compile":
+            fastcs.precompile(progress=sys.stderr.isatty())
+        else:
+            _study(options)
+    except (ValueError, TypeError, OSError, ImportError) as error:
+        print(f"fastcs {options.command}: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        resume = "; the same command resumes it" if getattr(options, "checkpoint", None) else ""
+        print(f"fastcs {options.command}: interrupted{resume}", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="fastcs", description="Simulate bandits over generalised linear models.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for command, summary, default, runs in (
+        ("simulate", "play one policy", "OFULog+", 1),
+        ("compare", "play several policies on the same arms and noise", "Optimistic OFULog+ OFUGLB", 10),
+    ):
+        sub = commands.add_parser(command, help=summary, description=summary.capitalize() + ".")
+        several: dict[str, Any] = {"nargs": "+", "action": "extend"} if command == "compare" else {"nargs": 1}
+        add = sub.add_argument_group("policy").add_argument
+        add("--policy", **several, type=_policy, metavar="NAME", help=f"{', '.join(_POLICIES)} (default: {default})")
+        add("--norm-bound", type=float, default=5.0, metavar="S", help="the bound on |theta| (default: 5)")
+        add("--delta", type=float, default=0.05, help="the chance that a set ever misses theta (default: 0.05)")
+        add = sub.add_argument_group("environment").add_argument
+        add("--family", type=str.lower, choices=_FAMILIES, help="(default: the first that suits the policies)")
+        add("--dim", type=_whole, default=2, help="numbers in an arm (default: 2)")
+        add("--arms", type=_arms, default=20, metavar="K", help="fresh arms a round, or ball or sphere (default: 20)")
+        add("--fixed", action="store_true", help="draw the K arms once, and offer them in every round")
+        add("--theta-norm", type=float, metavar="NORM", help="|theta| (default: the larger of S - 1 and S/2)")
+        add("--sigma", type=float, default=1.0, help="of Gaussian noise (default: 1)")
+        add("--classes", type=_whole, help="of a multinomial outcome (default: 4)")
+        add("--rewards", type=float, nargs="+", metavar="R", help="one for each class (default: even, from 0 to 1)")
+        add("--batch", type=_whole, default=1, help="rounds between deliveries of outcomes (default: 1)")
+        add("--delay", type=_whole, default=0, help="rounds for which an outcome is held back (default: 0)")
+        add = sub.add_argument_group("study").add_argument
+        add("--horizon", type=_whole, default=10_000, help="rounds in a run, such as 1e6 (default: 10000)")
+        add("--runs", type=_whole, default=runs, help=f"(default: {runs})")
+        add("--seed", type=_whole, default=0, help="(default: 0)")
+        add("--workers", type=_whole, help="threads (default: all cores)")
+        add("--scheduler", metavar="ADDRESS", help="play the runs on this Dask cluster")
+        add("--checkpoint", metavar="DIR", help="keep progress here, and resume from it")
+        add = sub.add_argument_group("output").add_argument
+        add("--out", type=_writable, metavar="FILE", help="write regret and radius at each checkpoint as CSV")
+        add("--plot", type=_writable, metavar="FILE", help="draw the regret curves, as .png, .pdf or .svg")
+        add("--save", type=_writable, metavar="FILE", help="write the results for fastcs.load")
+        sub.set_defaults(usual=default.split())
+    commands.add_parser("compile", help="fill the compile cache for every family, rule and policy")
+    return parser
+
+
+def _policy(text: str) -> str:
+    def plain(name: str) -> str:
+        return "".join(filter(str.isalnum, name.lower().replace("+", "plus")))
+
+    names = {plain(name): name for name in _POLICIES} | {"default": "Optimistic"}
+    if plain(text) not in names:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(_POLICIES)}")
+    return names[plain(text)]
+
+
+def _whole(text: str) -> int:
+    with contextlib.suppress(ValueError):
+        return int(text)
+    with contextlib.suppress(ValueError):
+        if float(text).is_integer():
+            return int(float(text))
+    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+
+
+def _arms(text: str) -> int | arms.ArmSet:
+    return _INFINITE.get(text.lower()) or _whole(text)
+
+
+def _writable(text: str) -> Path:
+    """Checked before the study, whose results a wrong path would lose."""
+    path = Path(text)
+    if path.is_dir() or not path.parent.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise argparse.ArgumentTypeError(f"cannot write a file at {text!r}")
+    return path
+
+
+def _study(options: argparse.Namespace) -> None:
+    environment, field = _problem(options)
+    figure = options.plot and _figure(options.plot)
+    shared = {name: getattr(options, name) for name in ("horizon", "runs", "seed", "batch", "delay", "workers")}
+    with contextlib.ExitStack() as stack:
+        executor = options.scheduler and _cluster(options.scheduler, stack)
+        results = fastcs.compare(
+            field, environment, executor=executor, checkpoint=options.checkpoint, progress=sys.stderr.isatty(), **shared
+        )
+    print(results.summary())
+    if options.out:
+        results.to_csv(options.out)
+    if options.save:
+        (results if options.command == "compare" else next(iter(results.values()))).save(options.save)
+    if figure:
+        plot.regret(results, ax=figure.subplots())
+        figure.savefig(options.plot)
+
+
+def _problem(options: argparse.Namespace) -> tuple[fastcs.Environment, dict[str, Policy]]:
+    """The environment and policies, in the family asked for or else the first that all the policies are made for."""
+    families = [options.family] if options.family else ["multinomial"] if options.classes or options.rewards else []
+    errors = []
+    for name in families or _FAMILIES:
+        try:
+            environment = _environment(_FAMILIES[name](options), options)
+            field = {policy: _build(policy, environment, options) for policy in options.policy or options.usual}
+        except (ValueError, TypeError) as error:
+            errors.append(error)
+            continue
+        if families or all(policy.family == environment.family for policy in field.values()):
+            return environment, field
+    raise errors[0] if len(errors) == len(families or _FAMILIES) else ValueError("the policies differ: pass --family")
+
+
+def _environment(family: Family, options: argparse.Namespace) -> fastcs.Environment:
+    """With one logit, theta points along (1, ..., 1). Several logits get directions drawn once and for all."""
+    dim, bound = _checks.dimension(options.dim, family.logits), _checks.number("--norm-bound", options.norm_bound)
+    norm = max(bound - 1, bound / 2) if options.theta_norm is None else options.theta_norm
+    theta, rewards = np.ones(dim), None
+    if isinstance(family, fastcs.Multinomial):
+        theta = np.random.default_rng(0).standard_normal(family.shape(dim))
+        rewards = options.rewards or np.linspace(0, 1, family.classes)
+    if not 0 <= norm < math.inf:
+        raise ValueError(f"--theta-norm must be finite and at least 0, not {norm}")
+    theta *= norm / np.linalg.norm(theta)
+    arm_set = options.arms
+    if isinstance(arm_set, int):
+        arm_set = arms.Fresh(_checks.count("--arms", arm_set))
+    if options.fixed:
+        arm_set = arms.Fixed(fastcs.Environment(family, theta, arm_set, rewards=rewards).arms_at(0, seed=options.seed))
+    return fastcs.Environment(family, theta, arm_set, rewards=rewards)
+
+
+def _build(name: str, environment: fastcs.Environment, options: argparse.Namespace) -> Policy:
+    """Make a policy from those of the settings that it takes."""
+    family, rewards = environment.family, environment.rewards
+    settings = dict(vars(family), family=family, dim=environment.dim, rewards=rewards, horizon=options.horizon)
+    settings |= dict(norm_bound=options.norm_bound, delta=options.delta)
+    taken = inspect.signature(_POLICIES[name]).parameters
+    return _POLICIES[name](**{key: value for key, value in settings.items() if key in taken})
+
+
+def _figure(path: Path) -> Any:
+    from matplotlib.figure import Figure
+
+    figure = Figure(**plot.FIGURE)
+    if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
+        raise ValueError(f"--plot must end in a picture format, such as .png, .pdf or .svg, not {path.name!r}")
+    return figure
+
+
+def _cluster(address: str, stack: contextlib.ExitStack) -> Executor:
+    from distributed import Client
+
+    return stack.enter_context(Client(address, set_as_default=False)).get_executor(pure=False)

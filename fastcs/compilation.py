@@ -1,0 +1,38 @@
+"""Filling the compile cache ahead of time."""
+
+import ast
+import importlib
+import inspect
+import pkgutil
+from types import ModuleType
+
+import fastcs
+from fastcs._numba import State
+
+_COMPILED = {"kernel", "inline", "method"}
+
+
+def precompile(*, progress: bool = False) -> None:
+    """Compile every family, rule, policy and arm set into Numba's disk cache, so that no later process has to.
+
+    Call it when building a container image. The cache serves the CPU type on which it was made.
+    """
+    from tqdm import tqdm
+
+    names = [found.name for found in pkgutil.walk_packages(fastcs.__path__, "fastcs.") if "__main__" not in found.name]
+    for name in tqdm(names, unit=" modules", disable=not progress):
+        module = importlib.import_module(name)
+        for value in list(vars(module).values()):
+            if isinstance(value, type) and issubclass(value, State):
+                State.__new__(value)  # compiles its methods
+        for entry in _python_names(module):
+            getattr(vars(module).get(entry), "_compiled", None)  # compiles a kernel's entry from Python
+
+
+def _python_names(module: ModuleType) -> set[str]:
+    """The names that a module exports or that its uncompiled code uses. Other kernels are linked into their callers."""
+    names = set(getattr(module, "__all__", ()))
+    for node in ast.walk(ast.parse(inspect.getsource(module))):
+        if isinstance(node, ast.FunctionDef) and not _COMPILED & {ast.unparse(mark) for mark in node.decorator_list}:
+            names |= {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)}
+    return names

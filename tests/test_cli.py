@@ -1,0 +1,109 @@
+"""The `fastcs` command."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fastcs
+from fastcs import arms, policies
+from fastcs.cli import main
+
+ROOT = Path(__file__).parent.parent
+
+
+def status(command):
+    try:
+        return main(command.split())
+    except SystemExit as stop:
+        return stop.code
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_simulate_plays_the_posters_problem(capsys):
+    assert status("simulate --dim 4 --arms 7 --norm-bound 3 --horizon 2e2 --runs 2 --seed 5 --out r.csv --save r") == 0
+    env = fastcs.Environment(fastcs.Logistic(), np.ones(4), arms.Fresh(7))
+    result = fastcs.simulate(policies.OFULogPlus(dim=4, norm_bound=3), env, horizon=200, runs=2, seed=5)
+    assert np.array_equal(fastcs.load("r").regret, result.regret)
+    np.testing.assert_allclose(pd.read_csv("r.csv").regret, result.regret.ravel())
+    out, err = capsys.readouterr()
+    assert out.splitlines()[1].split()[:6] == ["OFULog+", *result.summary().splitlines()[1].split()[1:6]] and not err
+
+
+def test_compare_draws_and_resumes(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    command = "compare --policy default ofu-log-plus --policy OFUGLB --horizon 100 --runs 2 --checkpoint kept"
+    assert status(command + " --plot regret.png") == 0
+    first = capsys.readouterr()
+    assert [line.split()[0] for line in first.out.splitlines()] == ["policy", "Optimistic", "OFULog+", "OFUGLB"]
+    assert "600/600" in first.err and Path("regret.png").read_bytes().startswith(b"\x89PNG")
+    assert status(command) == 0 and capsys.readouterr().out == first.out
+    assert status(command + " --seed 1") == 2 and "seed was 0 and is now 1" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        *(f"simulate --policy {cls.__name__}" for cls in policies.NAMED),
+        *(f"simulate --policy Optimistic --family {name}" for name in ("poisson", "gaussian")),
+        "simulate --policy OFUL --family logistic",
+        "simulate --batch 4 --delay 2",
+        "simulate --arms 3 --fixed --theta-norm 1",
+        "compare --runs 2",
+    ],
+)
+def test_every_policy_and_problem_runs(flags):
+    assert status(f"{flags} --horizon 30 --out r.csv") == 0
+    table = pd.read_csv("r.csv")
+    assert table["round"].max() == 30 and 0 < table.regret.max() < np.inf
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--policy best", "is not one of Optimistic"),
+        ("--dim 0", "dim must be"),
+        ("--dim 1e9", "GB"),
+        ("--arms 0", "--arms must be"),
+        ("--horizon 1.5", "not a whole number"),
+        ("--horizon inf", "not a whole number"),
+        ("--delta 5", "delta must be"),
+        ("--norm-bound nan", "--norm-bound must be"),
+        ("--theta-norm -1", "--theta-norm must be"),
+        ("--family poisson", "outcomes of Poisson"),
+        ("--classes 3 --rewards 0 1", "rewards must hold"),
+        ("--out absent/r.csv", "cannot write"),
+        ("--plot regret.txt", "picture format"),
+    ],
+)
+def test_bad_flags_get_a_message_before_any_work(flags, message, capsys):
+    assert status(f"simulate {flags}") == 2
+    out, err = capsys.readouterr()
+    assert message in err and not out
+
+
+COUNTED = """
+import runpy
+from numba.core import event
+with event.install_recorder("numba:compile") as compiled:
+    from tests.saved.make import answers, samples
+    for value in samples().values():
+        answers(value)
+    try:
+        runpy.run_module("fastcs", run_name="__main__")
+    except SystemExit as stop:
+        print(stop.code, [found.data["dispatcher"] for _, found in compiled.buffer])
+"""
+
+
+def test_after_the_compile_command_a_new_process_compiles_nothing():
+    assert status("compile") == 0
+    command = [sys.executable, "-c", COUNTED, "compare", "--horizon=10"]
+    assert subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout.splitlines()[-1] == "0 []"
