@@ -1,6 +1,9 @@
 """Users' own forecasters and regret bounds."""
 
+import copy
 import math
+import pickle
+import runpy
 
 import numpy as np
 import pytest
@@ -8,7 +11,8 @@ from numba import njit
 from scipy import stats
 
 from examples import exponential_weights, vaw
-from fastcs import Gaussian, Logistic, Multinomial, Poisson, rules
+import fastcs
+from fastcs import ConfidenceSequence, Gaussian, Logistic, Multinomial, Poisson, rules
 from fastcs.rules import Forecaster
 from tests.test_rules import A, feed, levels, sample, settled
 from tests.test_rules_mixture import constant
@@ -179,3 +183,50 @@ def test_the_examples_keep_their_regret_bounds(g, seed):
     weights = full_loss(exponential_weights.rule(3, g), Gaussian(1.0), X, y)
     assert weights == pytest.approx(best + log_det / 2)
     assert weights == pytest.approx(full_loss(rules.EWA(g), Gaussian(1.0), X, y))
+
+
+@pytest.mark.parametrize("example", [vaw, exponential_weights])
+def test_the_examples_run(example):
+    assert runpy.run_path(example.__file__, run_name="__main__")["cs"].contains([1.0, -0.5, 0.0])
+
+
+@pytest.mark.parametrize("rule", COUNTERS, ids=["python", "njit"])
+@pytest.mark.parametrize("clone", [copy.copy, copy.deepcopy, lambda cs: pickle.loads(pickle.dumps(cs))])
+def test_a_copy_resumes_on_its_own(rule, clone):
+    X, y = sample(Logistic())
+    cs = ConfidenceSequence(Logistic(), dim=3, rule=rule)
+    cs.update(X[:30], y[:30])
+    for each in clone(cs), cs:
+        each.update(X[30:], y[30:])
+        assert each.level == pytest.approx(full_loss(rule, Logistic(), X, y) + A)
+
+
+@pytest.mark.parametrize("family", [Logistic(), Gaussian(1.0)], ids=repr)
+def test_an_error_stops_a_batch_at_its_row(family):
+    X, y = sample(family)
+    rule = Forecaster(predict=lambda model, x: 0.5 if x[0] != X[20, 0] else 1 / 0)
+    broken, whole = (ConfidenceSequence(family, dim=3, rule=rule) for _ in range(2))
+    with pytest.raises(ZeroDivisionError):
+        broken.update(X, y)
+    assert broken.n == 20
+    broken.update(X[21:], y[21:])
+    whole.update(np.delete(X, 20, 0), np.delete(y, 20))
+    assert broken.level == whole.level and np.array_equal(broken.interval(), whole.interval())
+
+
+def test_simulations_agree_between_python_and_compiled_code_and_leave_the_template_alone():
+    env = fastcs.Environment(Logistic(), [1.0, -1.0], fastcs.arms.Fresh(5))
+    choices = []
+    for rule in (*COUNTERS, COUNTERS[0]):
+        cs = ConfidenceSequence(Logistic(), dim=2, norm_bound=2.0, rule=rule)
+        result = fastcs.simulate(fastcs.policies.Optimistic(cs), env, horizon=200, runs=3, workers=2, record=True)
+        choices.append(result.choices)
+        assert (cs.n, cs.level) == (0, pytest.approx(A))
+    assert np.array_equal(choices[0], choices[1]) and np.array_equal(choices[0], choices[2])
+
+
+@pytest.mark.parametrize("rule", COUNTERS, ids=["python", "njit"])
+def test_save_refuses_a_plug_in(rule, tmp_path):
+    with pytest.raises((TypeError, ValueError), match="pickle"):
+        ConfidenceSequence(Logistic(), dim=2, rule=rule).save(tmp_path / "cs.npz")
+    assert not list(tmp_path.iterdir())
