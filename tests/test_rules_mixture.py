@@ -6,11 +6,23 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 
-from fastcs import Gaussian, Logistic, Multinomial, Poisson, rules
+from fastcs import (
+    ConfidenceSequence,
+    Environment,
+    Gaussian,
+    Logistic,
+    Multinomial,
+    Poisson,
+    arms,
+    policies,
+    rules,
+    simulate,
+)
 from fastcs._numba import kernel
 from fastcs._persistent import export, restore
 from fastcs.forecasters import logistic
 from fastcs.forecasters.tally import Tally, add, value
+from fastcs.rules.mixture import prior_scale
 from tests.test_rules import FAMILIES, feed, levels, outcomes, sample, settled
 from tests.twins import rules as twin
 
@@ -107,9 +119,10 @@ def test_filters_match_their_twin(family, bound):
     assert loss(family, X, y, bound) == pytest.approx(expected, abs=1e-3)
 
 
-def test_fractional_outcomes_match_the_twin_in_many_dimensions():
-    X, _ = sample(Logistic(), d=11)
-    y = np.random.default_rng(0).random(60)
+@pytest.mark.parametrize("d", [2, 11])
+def test_fractional_outcomes_match_the_twin(d):
+    X, _ = sample(Logistic(), 80, d)
+    y = np.random.default_rng(0).random(80)
     assert loss(Logistic(), X, y) == pytest.approx(twin.filter_loss(X, y), abs=1e-3)
 
 
@@ -215,3 +228,25 @@ def _add_tenths(tally: Tally, count: int) -> float:
 
 def test_sums_are_compensated():
     assert _add_tenths(Tally(), 10**7) == pytest.approx(1e6, abs=1e-9)
+
+
+@pytest.mark.parametrize("family", FAMILIES[:-1], ids=repr)
+@pytest.mark.parametrize(("d", "bound", "n"), [(1, 3.0, 30), (2, 4.0, 1000), (6, 8.0, 300)])
+def test_no_other_likelihood_rule_is_tighter_on_average(family, d, bound, n):
+    others = rules.R2CS(), rules.OFUGLB(), rules.EWA(prior_scale(family.logits * d, bound))
+    samples = [sample(family, n, d, seed) for seed in range(8)]
+
+    def mean_radius(rule):
+        sequences = [ConfidenceSequence(family, dim=d, norm_bound=bound, rule=rule) for _ in samples]
+        for cs, (X, y) in zip(sequences, samples, strict=True):
+            cs.update(X, y)
+        return np.mean([cs.radius for cs in sequences])
+
+    assert mean_radius(MIXTURE) <= min(mean_radius(rule) for rule in others if rule.applies_to(family))
+
+
+@pytest.mark.parametrize(("d", "bound", "n", "most"), [(5, 5.0, 10_000, 20.5), (2, 10.0, 4000, 10.0)])
+def test_the_radius_under_optimistic_play(d, bound, n, most):
+    policy = policies.Optimistic(ConfidenceSequence(Logistic(), dim=d, norm_bound=bound))
+    env = Environment(Logistic(), np.full(d, (bound - 1) / math.sqrt(d)), arms.Fresh(20))
+    assert simulate(policy, env, horizon=n, runs=20, seed=0, workers=1, points=1).radius[:, -1].mean() <= most

@@ -33,7 +33,7 @@ def revise(beliefs: Beliefs, b: int, variance: float, shift: float, ratio: float
     """After `project`, add `shift` to the mean of x.theta and multiply its variance by `ratio` (Potter's update)."""
     if variance > 1e-200:
         mean, root, whitened = row(beliefs.means, b), row(beliefs.roots, b), beliefs.whitened
-        inverse, shrink = 1 / variance, math.sqrt(min(max(ratio, _LEAST_RATIO), 1.0)) - 1
+        inverse, shrink = 1 / variance, math.sqrt(max(ratio, _LEAST_RATIO)) - 1
         for i in range(len(root)):
             line = row(root, i)
             gain = dot(line, whitened) * inverse

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from fastcs._numba import Vector, inline, kernel, method
-from fastcs._numba.lanes import WIDTH, load, total
+from fastcs._numba import Indices, Tensor, Vector, inline, kernel, method
+from fastcs._numba.lanes import WIDTH, load, row, total, zeros
 from fastcs.engine.elementary import exp
+from fastcs.engine.linalg import copy
 from fastcs.forecasters.belief import Beliefs, project, revise
 from fastcs.forecasters.filter import Filter
 
@@ -46,22 +47,68 @@ def _wide(m: float, v: float) -> tuple[float, float, float]:
 
 
 @kernel
-def binary_step(beliefs: Beliefs, b: int, x: Vector, offset: float, y: float) -> float:
-    """Forecast an outcome with the logit offset + x.theta, learn from it, and return the forecast's loss."""
-    m, v = project(beliefs, b, x)
-    m += offset
+def _match(beliefs: Beliefs, b: int, x: Vector, site: Vector) -> float:
+    """Take a site out of a belief, and put back the normal factor that gives the same mean and variance as its outcome.
+
+    Returns the loss of the forecast made without it.
+    """
+    offset, y, precision, pull = site[0], site[1], site[2], site[3]
+    mean, variance = project(beliefs, b, x)
+    rest = 1 - variance * precision
+    if rest < 1e-6:  # the site is all that is known along x, and taking it out would leave rounding error
+        return math.inf
+    v = variance / rest
+    back = v * (precision * mean - pull)
+    m = mean + back + offset
     # Working from the less likely outcome keeps relative accuracy far into both tails.
     sign, rare = (-1.0, 1 - y) if m > 0 else (1.0, y)
     p, first, second = _narrow(sign * m, v) if v <= 1 else _wide(sign * m, v)
     # With Z(m) the chance of the outcome, the posterior has mean m + v (log Z)' and variance v + v^2 (log Z)''.
     hit, miss = 1 / p, 1 / (1 - p)
     weight = rare * hit - (1 - rare) * miss
-    bend = second * weight - rare * (first * hit) ** 2 - (1 - rare) * (first * miss) ** 2
-    revise(beliefs, b, v, sign * v * first * weight, 1 + v * bend)
+    slope = sign * first * weight
+    bend = min(second * weight - rare * (first * hit) ** 2 - (1 - rare) * (first * miss) ** 2, 0.0)
+    shift, ratio = back + v * slope, max(1 + v * bend, 1e-4)
+    revise(beliefs, b, variance, shift, ratio / rest)
+    site[2] = -bend / ratio
+    site[3] = site[2] * (mean + shift) + slope
     return -(rare * math.log(p) if rare > 0 else 0.0) - ((1 - rare) * math.log(1 - p) if rare < 1 else 0.0)
 
 
 class LogisticFilter(Filter):
+    """The first outcomes meet a wide belief, and are matched badly: under a loose bound that widens the set for good.
+
+    So they are kept, and for a while each new outcome has two of them matched again (expectation propagation).
+    """
+
+    lasting = (*Filter.lasting, "kept", "sites", "seen", "turn")
+    kept: Tensor  # for each belief, the directions of its first outcomes
+    sites: Tensor  # their offsets and outcomes, and their factors' precisions and pulls; the last site is scratch
+    seen: Indices  # each belief's outcomes so far
+    turn: Indices  # the site that it last matched again
+
+    def __init__(self, dim: int, logits: int, scale: float | None) -> None:
+        super().__init__(dim, logits, scale)
+        count, room = len(self.spreads), min(8 * logits * dim, 1024)
+        self.kept, self.sites = zeros(count, room, logits * dim), np.zeros((count, room + 1, 4))
+        self.seen, self.turn = np.zeros(count, np.int64), np.zeros(count, np.int64)
+
     @method
     def step(self, b: int, x: Vector, y: float) -> float:
-        return binary_step(self.beliefs, b, x, 0.0, y)
+        return binary_step(self, b, x, 0.0, y)
+
+
+@kernel
+def binary_step(state: LogisticFilter, b: int, x: Vector, offset: float, y: float) -> float:
+    """Forecast an outcome with the logit offset + x.theta, learn from it, and return the forecast's loss."""
+    seen, room = state.seen[b], state.kept.shape[1]
+    site = row(state.sites, b, min(seen, room))
+    site[0], site[1], site[2], site[3] = offset, y, 0.0, 0.0
+    loss = _match(state.beliefs, b, x, site)
+    if seen < room:
+        copy(row(state.kept, b, seen), x)
+    for _ in range(2 if seen < 4 * room else 0):
+        state.turn[b] = turn = state.turn[b] + 1 if state.turn[b] < min(seen, room - 1) else 0
+        _match(state.beliefs, b, row(state.kept, b, turn), row(state.sites, b, turn))
+    state.seen[b] = seen + 1
+    return loss

@@ -8,11 +8,10 @@ import math
 from fastcs._numba import Vector, method
 from fastcs._numba.lanes import row, zeros
 from fastcs.engine.linalg import fill
-from fastcs.forecasters.filter import Filter
-from fastcs.forecasters.logistic import binary_step
+from fastcs.forecasters.logistic import LogisticFilter, binary_step
 
 
-class MultinomialFilter(Filter):
+class MultinomialFilter(LogisticFilter):
     z: Vector  # scratch
 
     def __init__(self, dim: int, logits: int, scale: float | None) -> None:
@@ -41,7 +40,7 @@ class MultinomialFilter(Filter):
                 offset += chance * z[i] if i < k else 0.0
                 for j in range(dim):
                     direction[i * dim + j] = -chance * x[j]
-            loss += binary_step(self.beliefs, b, direction, offset, 1.0 if y == k + 1 else 0.0)
+            loss += binary_step(self, b, direction, offset, 1.0 if y == k + 1 else 0.0)
             for j in range(dim):
                 direction[k * dim + j] = 0.0
         return loss

@@ -116,6 +116,7 @@ class Belief:
 
     def __init__(self, precision):
         self.precision, self.pull = precision, np.zeros(len(precision))
+        self.sites, self.turn = [], 0
 
     def mean(self):
         return np.linalg.pinv(self.precision, 1e-11) @ self.pull
@@ -124,9 +125,23 @@ class Belief:
         self.precision, self.pull = self.precision + precision * np.outer(u, u), self.pull + pull * u
 
     def learn(self, u, update, *outcome, offset=0.0):
+        """Returns the forecast's loss, and the precision and pull that the outcome added."""
         m, v = u @ self.mean(), u @ np.linalg.pinv(self.precision, 1e-11) @ u
         loss, mean, variance = update(m + offset, v, *outcome)
-        self.add(u, 1 / variance - 1 / v, (mean - offset) / variance - m / v)
+        factor = np.array([1 / variance - 1 / v, (mean - offset) / variance - m / v])
+        self.add(u, *factor)
+        return loss, factor
+
+    def learn_binary(self, u, y, offset=0.0):
+        """Learn an outcome; then, early on, unlearn and relearn two of the first."""
+        loss, factor = self.learn(u, binary_update, y, offset=offset)
+        self.sites.append([u, y, offset, factor])
+        first = self.sites[: 8 * len(u)]
+        for _ in range(2 * (len(self.sites) <= 32 * len(u))):
+            self.turn = (self.turn + 1) % len(first)
+            direction, outcome, shift, factor = first[self.turn]
+            self.add(direction, *-factor)
+            first[self.turn][3] = self.learn(direction, binary_update, outcome, offset=shift)[1]
         return loss
 
 
@@ -146,14 +161,14 @@ def filter_loss(X, y, scale=None, classes=None, dispersion=None):
                 for unit in np.eye(K):
                     belief.add(np.kron(unit, x), 1 / spread**2, centre / spread**2)
             if dispersion:
-                loss += belief.learn(x, count_update, y[t], dispersion)
+                loss += belief.learn(x, count_update, y[t], dispersion)[0]
             elif not classes:
-                loss += belief.learn(x, binary_update, y[t])
+                loss += belief.learn_binary(x, y[t])
             else:
                 for k in range(K, max(int(y[t]), 1) - 1, -1):
                     z = np.append(0.0, belief.mean().reshape(K, d) @ x)
                     slopes = np.concatenate([-special.softmax(z[:k]), [1.0], np.zeros(K - k)])
                     offset = z[k] - special.logsumexp(z[:k]) - slopes @ z
-                    loss += belief.learn(np.kron(slopes[1:], x), binary_update, float(y[t] == k), offset=offset)
+                    loss += belief.learn_binary(np.kron(slopes[1:], x), float(y[t] == k), offset)
         losses.append(loss)
     return -special.logsumexp(-np.array(losses), b=1 / len(losses))
