@@ -10,8 +10,8 @@ import pytest
 from numba import njit
 from scipy import stats
 
-from examples import exponential_weights, vaw
 import fastcs
+from examples import exponential_weights, vaw
 from fastcs import ConfidenceSequence, Gaussian, Logistic, Multinomial, Poisson, rules
 from fastcs.rules import Forecaster
 from tests.test_rules import A, feed, levels, sample, settled
