@@ -136,8 +136,18 @@ class Problem:
         """The minimiser of the loss plus weight |theta|^2 / 2, with no ball."""
         ridged, zero = Problem(self.family, self.X, self.y, None, self.penalty + weight), np.zeros(self.size)
         point = zero if start is None else min(zero, start, key=ridged.excess)
+        # The answer is orthogonal to the null space, so a penalty there only stops rounding from pushing it along.
+        null = np.linalg.qr(self._whitened[1]).Q.T / (self.ball or 1.0)
+
+        def value(theta):
+            return ridged.excess(theta) + np.sum((null @ theta) ** 2) / 2
+
+        def derivatives(theta):
+            gradient, root = ridged.derivatives(theta)
+            return gradient + null @ theta @ null, np.vstack([root, null])
+
         for _ in range(2):  # the rounding error is only known near the minimum
-            point = descend(ridged.excess, ridged.derivatives, point, ridged.noise(point))
+            point = descend(value, derivatives, point, ridged.noise(point))
         return point
 
     def noise(self, theta):
@@ -156,16 +166,19 @@ class Problem:
         if np.linalg.norm(point) <= self.ball:
             return point
 
+        path = {}
+
         def outside(log_weight):
             nonlocal point
-            point = self.ridge(np.exp(log_weight), point)
-            return 1 - self.ball / np.linalg.norm(point)
+            if log_weight not in path:
+                path[log_weight] = point = self.ridge(np.exp(log_weight), point)
+            return 1 - self.ball / np.linalg.norm(path[log_weight])
 
         high = np.log(2 * np.linalg.norm(self.derivatives(0 * point)[0]) / self.ball)
         while high > np.log(least) and outside(high - 3) < 0:
             high -= 3
         if high > np.log(least):
-            outside(optimize.brentq(outside, high - 3, high, xtol=1e-12))
+            point = path[optimize.brentq(outside, high - 3, high, xtol=1e-12)]
         return point * min(1, self.ball / np.linalg.norm(point))
 
     @functools.cached_property
@@ -184,7 +197,10 @@ class Problem:
         C = self.family.cone(whitened.X, self.y)
         C = C[C.any(axis=1)]
         C /= np.linalg.norm(C, axis=1, keepdims=True)
-        return -optimize.linprog(-gain / np.linalg.norm(gain), C, np.zeros(len(C)), bounds=(-1, 1)).fun > 1e-7
+        for rows in C[:: 1 + len(C) // 300], C:  # a few rows usually settle it
+            if -optimize.linprog(-gain / np.linalg.norm(gain), rows, np.zeros(len(rows)), bounds=(-1, 1)).fun <= 1e-7:
+                return False
+        return True
 
     def support(self, x, level):
         """max x.theta over the set, and a point that attains it (None if it is infinite)."""
@@ -206,7 +222,7 @@ class Problem:
             return value, basis @ point
         level, point = self._least + radius, self.ball * x / np.linalg.norm(x)
         if not self.excess(point) <= level:
-            point = self._stationary(x, level) if len(self.y) > 1000 else None
+            point = self._stationary(x, level) if len(self.y) > 30 else None
             point = self._barrier(x, level) if point is None else point
         return x @ point, point
 
@@ -269,13 +285,14 @@ class Problem:
     def _stationary(self, x, level):
         """Newton's method on the optimality conditions, which saves passes over many rows. None unless they hold."""
         toward = np.linalg.lstsq(self._hessian, x)[0]
-        if not x @ toward > 0:
+        if not x @ toward > 0 or level <= self._least:
             return None
         scale = np.sqrt(2 * (level - self._least) / (x @ toward))
         for active in 1, 2:  # the loss alone, or the ball too
             point, weights = self.estimate + scale * toward, np.array([1 / scale, 0.0])
             for _ in range(12):
-                if not (gap := self.excess(point) - level) < 1e3 * (level - self._least):
+                wild = not abs(point).max() < 9 * self.ball or weights[0] <= 0
+                if wild or not (gap := self.excess(point) - level) < 1e3 * (level - self._least):
                     break
                 (gradient, root), p = self.derivatives(point), len(x)
                 normals, gaps = np.array([gradient, point])[:active], [gap, (point @ point - self.ball**2) / 2]

@@ -1,0 +1,221 @@
+"""Each rung's bracket on its own: it always holds the twin's value. docs/engine.md has the proofs."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fastcs import ConfidenceSequence, Logistic, Multinomial, Poisson, policies, rules
+from fastcs._numba.lanes import zeros
+from fastcs.engine.frame import Frame
+from fastcs.engine.level_set import LevelSet
+from fastcs.engine.newton import Quadratic
+from fastcs.engine.scan import Scan
+from fastcs.engine.solver import COARSE, EXACT, FINE, NEAREST
+from fastcs.engine.taylor import Taylor
+from tests.cases import assert_bound, cases, fitted, pad, sample, twin, twin_family, unit_ball
+from tests.twins import sets
+
+pytestmark = pytest.mark.filterwarnings("error", "ignore::fastcs.ModelWarning")
+SCREENED = [Logistic(), Poisson()]
+
+
+def converted(solver, x):
+    """A direction in the solver's coordinates, or None if no row spans it."""
+    result = zeros(np.size(x))
+    return result if solver.frame.direction(result, pad(x)) else None
+
+
+def assert_holds(low, high, x, problem, radius):
+    assert_bound(high, x, problem, radius, tol=np.inf, low=low)
+
+
+def assert_floor(solver, problem):
+    """The engine's losses leave out the same constant as the twin's `excess`."""
+    least, rounding = problem.excess(problem.estimate), 1e-11 + 100 * problem.noise(problem.estimate)
+    assert solver.floor_low - rounding <= least <= solver.floor_high + rounding
+
+
+def screened(cs, X, y, share):
+    """An agent whose anchor is up to a fifth older than its rows."""
+    policy, start = policies.Optimistic(cs), round(len(y) * (1 - share / 5))
+    for part in slice(start), slice(start, None):
+        policy.update(X[part], y[part])
+        policy._agent.catch_up()
+    return policy._agent
+
+
+@given(cases(SCREENED), st.floats(0, 1))
+def test_the_screen_brackets_every_arm(case, share):
+    cs, X, y, more = case.build()
+    agent = screened(cs, X, y, share)
+    solver, screen, (problem, radius) = agent.solver, agent.screen, twin(cs, X, y)
+    assert_floor(solver, problem)
+    level, rounding = cs.level - problem.constant, 1e-8 + 1e-12 * cs.level
+    assert solver.level_low - rounding <= level <= solver.level_high + rounding
+    for x in more[:3]:
+        if (arm := converted(solver, x)) is not None and arm.any():
+            columns, cut, whole = zeros(cs.dim, 1), zeros(1), zeros(1)
+            columns[:, 0] = arm[: cs.dim]
+            screen.upper(cut, columns, 1, True)
+            screen.upper(whole, columns, 1, False)
+            assert whole[0] == pytest.approx(screen.outer(arm), rel=1e-6)
+            assert_holds(screen.lower(arm), min(cut[0], whole[0]), x, problem, radius)
+
+
+@pytest.mark.parametrize("family", SCREENED, ids=str)
+@pytest.mark.parametrize("S", [None, 2.02, 4.0])
+def test_the_screen_closes_in(family, S):
+    X, y, _ = sample(family, 50000)
+    agent = screened(cs := ConfidenceSequence(family, dim=3, norm_bound=S), X, y, 0.9)
+    problem, radius = twin(cs, X, y)
+    for x in np.vstack([np.eye(3), -np.eye(3)]):
+        arm, columns, high = converted(agent.solver, x), zeros(3, 1), zeros(1)
+        columns[:, 0] = arm[:3]
+        agent.screen.upper(high, columns, 1, True)
+        low, value = agent.screen.lower(arm), problem.reach(x, radius)[0]
+        assert low <= value <= high[0] < value + 0.01
+        assert value - low < 0.01 or S == 2.02
+
+
+@given(
+    st.sampled_from(SCREENED),
+    st.sampled_from([4, 6]),
+    st.integers(1, 10),
+    st.integers(64, 600),
+    st.floats(0, 12),
+    st.floats(0.001, 0.99),
+    st.integers(0, 2**32),
+)
+def test_taylor_error_bars(family, order, dim, n, norm, share, seed):
+    X, y, centre = sample(family, n, dim, norm, seed)
+    rng, record = np.random.default_rng(seed), fitted(family, X, y)._stream
+    (frame := Frame(record.history, 1)).update()
+    taylor, model, step = Taylor(Scan(frame, record.link), order, 2), Quadratic(dim), rng.normal(size=dim)
+    point = centre + step * share * order / np.linalg.norm(step)
+    taylor.plant(1, pad(centre))
+    model.point[:dim] = point
+    taylor.measure(model, 1)
+    problem = sets.Problem(twin_family(family), X, y)
+    gradient, root = problem.derivatives(point)
+    rounding, R = 1e-12 * (1 + np.sum(root**2) + abs(gradient).sum()), model.remainder[:, :dim]
+    assert abs(model.value - problem.excess(point)) <= model.error + rounding
+    slip = model.gradient[:dim] - gradient
+    assert slip @ slip <= np.sqrt(model.slope_error * (slip @ R @ slip)) + rounding * np.linalg.norm(slip)
+    assert np.linalg.eigvalsh(model.slope_error * R - np.outer(slip, slip))[0] >= -rounding * (1 + model.error)
+    for sign in 1, -1:
+        assert np.linalg.eigvalsh(R + sign * (model.hessian[:, :dim] - root.T @ root))[0] >= -rounding
+
+
+@pytest.mark.parametrize("order", [4, 6])
+@pytest.mark.parametrize("step", [0.3, 1.0, 2.9])
+def test_taylor_error_bars_are_attained_by_counts(order, step):
+    """With equal rows and every derivative e^z, each inequality of the proof is nearly an equality."""
+    X, y = np.ones((128, 1)), np.arange(128.0)
+    record, model = fitted(Poisson(), X, y)._stream, Quadratic(1)
+    (frame := Frame(record.history, 1)).update()
+    taylor = Taylor(Scan(frame, record.link), order, 1)
+    taylor.plant(0, pad([1.0]))
+    model.point[0] = 1 + step
+    taylor.measure(model, 0)
+    curvature, R = 128 * np.exp(1 + step), model.remainder[0, 0]
+    errors = sets.Problem(sets.Poisson(), X, y).excess(model.point[:1]) - model.value
+    errors = errors, curvature - y.sum() - model.gradient[0], curvature - model.hessian[0, 0]
+    ratios = np.divide(errors, [model.error, np.sqrt(model.slope_error * R), R])
+    assert (ratios > 0.85).all() and (ratios <= 1).all()
+
+
+def iterate(solver, x, level, source, check):
+    """Newton's steps with `source` as the coarsest model allowed. Returns the sources of the certificates."""
+    solver.tier, used = source, set()
+    solver.evaluate(np.inf)
+    for _ in range(12):
+        if not (solver.propose(solver.model, x, level) and solver.certify(x, level > -np.inf)):
+            break
+        used.add(solver.source)
+        check()
+        if not solver.step @ solver.step > 0:
+            break
+        solver.advance(level, np.inf)
+    return used
+
+
+def check_iterates(cs, X, y, x, source, start):
+    """Minimise, then maximise from `start` times the way to the answer, checking the brackets after each step."""
+    level_set, (problem, radius) = LevelSet(cs._stream, 4), twin(cs, X, y)
+    solver = level_set.solver
+    solver.prepare()
+    solver.minimise(0.05, False)
+    solver.centre(solver.inner)
+    solver.model.point[:] = solver.inner
+    solver.floor_low, solver.floor_high = 0.0, np.inf
+    used = iterate(solver, solver.inner, -np.inf, source, lambda: assert_floor(solver, problem))
+    if (arm := converted(solver, x)) is None or not arm.any() or level_set.unbounded(arm):
+        return used
+    solver.level_low = solver.level_high = cs.level - problem.constant
+    level_set.begin(arm)
+    solver.model.point[:] = solver.inner
+    solver.maximise(arm, 0.1, 0.0, -np.inf, np.inf)
+    if source == NEAREST and solver.modelled:
+        solver.credit = np.inf
+        solver.extend()
+    solver.model.point[:] = solver.inner + start * (solver.best - solver.inner)
+    level_set.begin(arm)
+    brackets = []
+    used = iterate(solver, arm, solver.level_low, source, lambda: brackets.append((solver.low, solver.high)))
+    if brackets:  # each end only ever moves inwards, so the tightest speak for all
+        assert_holds(max(low for low, _ in brackets), min(high for _, high in brackets), x, problem, radius)
+    return used
+
+
+@given(cases([*SCREENED, Multinomial(3)]), st.floats(0, 1))
+def test_the_brackets_hold_at_every_iterate(case, start):
+    cs, X, y, more = case.build()
+    cs.update(X, y)
+    check_iterates(cs, X, y, np.broadcast_to(more[0], cs.family.shape(cs.dim)), case.seed % 4, start)
+
+
+@pytest.mark.parametrize("family", SCREENED, ids=str)
+@pytest.mark.parametrize("S", [None, 2.1, 5.0])
+@pytest.mark.parametrize("source", [COARSE, FINE, NEAREST, EXACT])
+def test_the_brackets_hold_from_every_source(family, S, source):
+    X, y, _ = sample(family, 6000)
+    cs = fitted(family, X, y, norm_bound=S)
+    for x in unit_ball(np.random.default_rng(1), 3, 3):
+        assert source in check_iterates(cs, X, y, x, source, 0.8)
+
+
+def check_kept(cs, X, y, old, more):
+    """Keep rough solves over the old rows, add the rest, and return the bounds that they give."""
+    agent, bounds = screened(cs, X[:old], y[:old], 0), []
+    solver, kept, version = agent.solver, agent.kept, agent.solver.frame.version
+    agent.tighten(0.01)
+    for x in more[:3]:
+        if (arm := converted(solver, x)) is not None and arm.any() and not agent.set.unbounded(arm):
+            agent.set.begin(arm)
+            agent.start(arm)
+            solver.maximise(arm, 0.05, 0.0, -np.inf, np.inf)
+            if solver.certified:
+                kept.keep(arm)
+    cs.update(X[old:], y[old:])
+    agent.catch_up()
+    assert version == solver.frame.version or not kept.filled
+    problem, radius = twin(cs, X, y)
+    for x in more[:4] if kept.filled else []:
+        if (arm := converted(solver, x)) is not None and arm.any() and not agent.set.unbounded(arm):
+            bounds.append(min(kept.bound(arm, slot) for slot in range(kept.filled)))
+            assert_holds(-np.inf, bounds[-1], x, problem, radius)
+    return bounds
+
+
+@given(cases(SCREENED), st.floats(0, 1))
+def test_kept_solves_bound_every_arm_after_more_rows(case, share):
+    cs, X, y, more = case.build()
+    check_kept(cs, X, y, round(case.n * (1 - share / 2)), more)
+
+
+def test_kept_solves_stay_tight():
+    X, y, _ = sample(Logistic(), 3030)
+    cs = ConfidenceSequence(Logistic(), dim=3, norm_bound=9.0, rule=rules.OFUGLB())
+    bounds = check_kept(cs, X, y, 3000, np.eye(3))
+    np.testing.assert_allclose(bounds, cs.interval()[1], atol=0.01)

@@ -1,0 +1,81 @@
+"""The three invariants, on generated hard input: never too narrow, exact decisions, and one answer."""
+
+import copy
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fastcs import policies
+from tests.cases import SCALAR, assert_exact, assert_matches_twin, cases, twin
+
+# The generated outcomes need not respect the norm bound.
+pytestmark = pytest.mark.filterwarnings("error", "ignore::fastcs.ModelWarning")
+
+
+def directions(cs, rows):
+    """A coefficient, and a new row's logit."""
+    shape = cs.family.shape(cs.dim)
+    return np.array([np.eye(np.prod(shape))[-1].reshape(shape), np.broadcast_to(rows[0], shape)])
+
+
+@given(cases())
+def test_never_too_narrow(case):
+    cs, X, y, more = case.build()
+    cs.update(X, y)
+    assert_matches_twin(cs, X, y, directions(cs, more))
+
+
+@given(cases(SCALAR), st.integers(0, 40))
+def test_exact_decisions(case, played):
+    cs, X, y, more = case.build()
+    policy, start = policies.Optimistic(cs), max(case.n - played, 0)
+    policy.update(X[:start], y[:start])
+    for i in range(start, case.n):
+        policy.select(more)
+        policy.update(X[i], y[i])
+    assert_exact(policy, *twin(cs, X, y), more[:4], policy.select(more[:4]))
+
+
+@given(cases(), st.lists(st.tuples(st.floats(0, 1), st.sampled_from(["ask", "track", "pickle", "test"])), max_size=5))
+def test_one_answer(case, pauses):
+    cs, X, y, more = case.build()
+    direct, probes = copy.deepcopy(cs), directions(cs, more)
+    direct.update(X, y)
+    for share, action in sorted(pauses):
+        part = slice(cs.n, round(share * case.n))
+        if action == "track":
+            cs.track(X[part], y[part], probes, every=1 + case.n // 10)
+            continue
+        cs.update(X[part], y[part])
+        if action == "ask":
+            cs.interval(probes)
+        elif action == "test":
+            cs.p_value(probes[0], equals=1.0)
+        else:
+            cs = pickle.loads(pickle.dumps(cs))
+    for i in range(cs.n, case.n):
+        cs.update(X[i], y[i])
+    np.testing.assert_array_equal(cs.estimate, direct.estimate)
+    np.testing.assert_array_equal(cs.interval(probes), np.flip(direct.interval(probes[::-1]), axis=1))
+    assert cs.level == direct.level
+
+
+@given(cases(SCALAR), st.integers(1, 60))
+def test_one_sequence_of_choices(case, every):
+    cs, X, y, more = case.build()
+    plain = policies.Optimistic(cs)
+    disturbed, start = copy.deepcopy(plain), max(case.n - 120, 0)
+    for policy in plain, disturbed:
+        policy.update(X[:start], y[:start])
+    for i in range(start, case.n):
+        if i % (5 * every) == 0:
+            disturbed = pickle.loads(pickle.dumps(disturbed))
+        if i % every == 0:
+            disturbed.cs.p_value(more[0], equals=1.0)
+        assert plain.select(more) == disturbed.select(more)
+        np.testing.assert_array_equal(plain._agent.scores[:8], disturbed._agent.scores[:8])
+        for policy in plain, disturbed:
+            policy.update(X[i], y[i])
