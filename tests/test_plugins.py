@@ -143,6 +143,16 @@ def test_bad_compiled_arms_are_refused():
         fastcs.simulate(Leader(2), env, horizon=5)
 
 
+def test_a_subclass_plays_its_own_methods_and_keeps_its_rows():
+    class Last(policies.OFULogPlus):
+        def select(self, arms):
+            return min(self.n, len(arms) - 1)
+
+    policy = Last(dim=2, norm_bound=5)
+    policy.update(np.eye(2), [0, 1])
+    assert fastcs.simulate(policy, ENV, horizon=3, runs=2, record=True).choices.tolist() == [[2, 3, 4]] * 2
+
+
 def test_what_is_no_policy_is_refused():
     for wrong in (Leader, None, "OFULog+"):
         with pytest.raises(TypeError, match="select"):

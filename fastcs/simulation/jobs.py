@@ -1,11 +1,10 @@
 """Playing runs on the calling thread, on a pool of threads, or on any executor."""
 
-import contextlib
 import queue
 import threading
 import time
 from collections.abc import Callable, Generator
-from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor, wait
 
 from fastcs.policies.base import Policy
 from fastcs.simulation.checkpoint import Slot
@@ -54,22 +53,26 @@ def execute(
         with lock:
             report(rounds)
 
-    with contextlib.nullcontext(executor) if executor else ThreadPoolExecutor(workers, "fastcs") as pool:
-        local = isinstance(pool, ThreadPoolExecutor)
-        pending: dict[Future[Record], Job] = {}
-        finished: queue.SimpleQueue[Future[Record]] = queue.SimpleQueue()
-        try:
-            for job in jobs:
-                future = pool.submit(job.play, report_or_stop) if local else pool.submit(job.play)
-                pending[future] = job
-                future.add_done_callback(finished.put)
-            while pending:
-                with contextlib.suppress(queue.Empty):
-                    future = finished.get(timeout=0.2)  # an endless wait would not see Ctrl-C on Windows
-                    job, record = pending.pop(future), future.result()
-                    report(0 if local else job.plan.horizon)
-                    yield job, record
-        finally:
-            stopped.set()
-            for future in pending:
-                future.cancel()
+    pool = ThreadPoolExecutor(workers, "fastcs") if executor is None else executor
+    local = isinstance(pool, ThreadPoolExecutor)
+    pending: dict[Future[Record], Job] = {}
+    finished: queue.SimpleQueue[Future[Record]] = queue.SimpleQueue()
+    try:
+        for job in jobs:
+            future = pool.submit(job.play, report_or_stop) if local else pool.submit(job.play)
+            pending[future] = job
+            future.add_done_callback(finished.put)
+        while pending:
+            try:
+                future = finished.get(timeout=0.2)  # an endless wait would not see Ctrl-C on Windows
+            except queue.Empty:
+                continue
+            job, record = pending.pop(future), future.result()
+            if not local:
+                report(job.plan.horizon)
+            yield job, record
+    finally:
+        stopped.set()
+        running = [future for future in pending if not future.cancel()]
+        if executor is None:  # a thread that is compiling or writing a checkpoint is left to stop by itself
+            pool.shutdown(wait=not wait(running, timeout=0.5).not_done)

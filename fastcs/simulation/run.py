@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcs._learner import chunks
+from fastcs._learner import Updatable, chunks
 from fastcs._numba.lanes import zeros
 from fastcs._persistent import Contents, export, restore
 from fastcs.engine.random import Random
@@ -64,7 +64,7 @@ class Run:
 
     @classmethod
     def start(cls, plan: Plan, template: Policy, index: int) -> "Run":
-        policy, seeds = copy.deepcopy(template), Seeds.of(plan.seed, index)
+        policy, seeds = _copy(template), Seeds.of(plan.seed, index)
         policy._reseed(seeds.policy)
         policy._watch(plan.environment.theta)
         policy._agent.unsettled = 0
@@ -105,6 +105,15 @@ class Run:
         if self.plan.record:
             values |= dict(choices=loop.vectors if loop.source.infinite else loop.choices, outcomes=loop.outcomes)
         return {name: np.asarray(value) for name, value in values.items()}
+
+
+def _copy(value: Any) -> Any:
+    """A policy's copy. One that has seen no rows is built from its settings alone, which takes half the time."""
+    if not isinstance(value, Updatable):
+        return value
+    if value.n:
+        return copy.deepcopy(value)
+    return type(value)(**{name: _copy(setting) for name, setting in value._settings().items()})
 
 
 def _norm_bound(policy: Policy) -> float | None:
