@@ -21,8 +21,10 @@ from fastcs.policies.base import Policy
 _FAMILIES: dict[str, Callable[[argparse.Namespace], Family]] = {
     "logistic": lambda options: fastcs.Logistic(),
     "poisson": lambda options: fastcs.Poisson(),
-    "gaussian": lambda options: fastcs.Gaussian(options.sigma),
-    "multinomial": lambda options: fastcs.Multinomial(options.classes or len(options.rewards or range(4))),
+    "gaussian": lambda options: fastcs.Gaussian(1.0 if options.sigma is None else options.sigma),
+    "multinomial": lambda options: fastcs.Multinomial(
+        len(options.rewards or range(4)) if options.classes is None else options.classes
+    ),
 }
 _INFINITE = {"ball": arms.Ball(), "sphere": arms.Sphere()}
 
@@ -44,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             fastcs.precompile(progress=sys.stderr.isatty())
         else:
             _study(options)
-    except (ValueError, TypeError, OSError, ImportError) as error:
+    except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
         print(f"fastcs {options.command}: error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
@@ -73,7 +75,7 @@ def _parser() -> argparse.ArgumentParser:
         add("--arms", type=_arms, default=20, metavar="K", help="fresh arms a round, or ball or sphere (default: 20)")
         add("--fixed", action="store_true", help="draw the K arms once, and offer them in every round")
         add("--theta-norm", type=float, metavar="NORM", help="|theta| (default: the larger of S - 1 and S/2)")
-        add("--sigma", type=float, default=1.0, help="of Gaussian noise (default: 1)")
+        add("--sigma", type=float, help="of Gaussian noise, or that a linear policy assumes (default: 1)")
         add("--classes", type=_whole, help="of a multinomial outcome (default: 4)")
         add("--rewards", type=float, nargs="+", metavar="R", help="one for each class (default: even, from 0 to 1)")
         add("--batch", type=_whole, default=1, help="rounds between deliveries of outcomes (default: 1)")
@@ -146,7 +148,12 @@ def _study(options: argparse.Namespace) -> None:
 
 def _problem(options: argparse.Namespace) -> tuple[fastcs.Environment, dict[str, Policy]]:
     """The environment and policies, in the family asked for or else the first that all the policies are made for."""
-    families = [options.family] if options.family else ["multinomial"] if options.classes or options.rewards else []
+    _checks.number("--delta", options.delta, 0, 1)
+    families = [options.family] if options.family else [] if options.sigma is None else ["gaussian"]
+    if options.classes is not None or options.rewards:
+        if families not in ([], ["multinomial"]):
+            raise ValueError(f"--classes and --rewards are for the multinomial family, not the {families[0]}")
+        families = ["multinomial"]
     errors = []
     for name in families or _FAMILIES:
         try:
@@ -184,6 +191,8 @@ def _build(name: str, environment: fastcs.Environment, options: argparse.Namespa
     family, rewards = environment.family, environment.rewards
     settings = dict(vars(family), family=family, dim=environment.dim, rewards=rewards, horizon=options.horizon)
     settings |= dict(norm_bound=options.norm_bound, delta=options.delta)
+    if options.sigma is not None:
+        settings["sigma"] = options.sigma
     taken = inspect.signature(_POLICIES[name]).parameters
     return _POLICIES[name](**{key: value for key, value in settings.items() if key in taken})
 

@@ -1,5 +1,6 @@
 """Studies that are stopped, killed and resumed."""
 
+import logging
 import signal
 import subprocess
 import sys
@@ -135,6 +136,14 @@ def test_a_study_survives_sigkill_during_a_write(starts, tmp_path):
     resumed = fastcs.compare(mixed(), ENV, checkpoint=tmp_path, **OPTIONS)
     assert starts[2] > 0 and starts[3:] == [0] * 4 and not list(tmp_path.glob("*.tmp"))
     assert_same(resumed, fastcs.compare(mixed(), ENV, **OPTIONS))
+
+
+def test_a_plug_ins_logger_is_no_setting(tmp_path):
+    policy = Leader(2)
+    policy.log = logging.getLogger("leader")
+    first = fastcs.simulate(policy, ENV, horizon=5, checkpoint=tmp_path)
+    logging.getLogger("a library imported later")
+    assert fastcs.simulate(policy, ENV, horizon=5, checkpoint=tmp_path).seconds == first.seconds
 
 
 def taught():

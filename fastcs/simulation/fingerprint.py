@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import re
+import sys
 import types
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -50,12 +51,12 @@ def fingerprint(path: str, value: Any, within: tuple[int, ...] = ()) -> Iterator
         parts = {"function": value.func, "arguments": value.args, **value.keywords}
     elif isinstance(value, types.MethodType):
         parts = {"function": value.__func__, "self": value.__self__}
-    elif hasattr(value, "__dict__") and not isinstance(value, type):
+    elif hasattr(value, "__dict__") and type(value).__module__.partition(".")[0] not in sys.stdlib_module_names:
         yield path, type(value).__qualname__
         members = {name: member for cls in type(value).__mro__[::-1] for name, member in vars(cls).items()}
         parts = {name: member for name, member in members.items() if isinstance(member, types.FunctionType)}
         parts = {**parts, **vars(value)}
-    else:
+    else:  # the insides of a logger or a lock differ between processes
         yield path, re.sub(r"0x[0-9a-fA-F]+", "", repr(value))
     for name, part in parts.items():
         yield from fingerprint(f"{path}.{name}", part, (*within, id(value)))
