@@ -12,10 +12,10 @@ from fastcs.simulation.environment import Seeds
 from tests.cases import assert_exact, fitted, sample, twin, unit_ball
 
 pytestmark = pytest.mark.filterwarnings("error")
-ROUNDS, COUNT = 3000, 6
+ROUNDS, COUNT, LOGISTIC = 3000, 6, Logistic()
 
 
-def optimistic(family=Logistic(), S=5.0, rule=None, dim=3, **options):
+def optimistic(family=LOGISTIC, S=5.0, rule=None, dim=3, **options):
     return policies.Optimistic(ConfidenceSequence(family, dim=dim, norm_bound=S, rule=rule), **options)
 
 

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastcs import policies
-from tests.cases import SCALAR, assert_exact, assert_matches_twin, cases, twin
+from fastcs import Logistic, Multinomial, Poisson, policies
+from tests.cases import SCALAR, assert_exact, assert_matches_twin, cases, fitted, sample, twin
 
 # The generated outcomes need not respect the norm bound.
 pytestmark = pytest.mark.filterwarnings("error", "ignore::fastcs.ModelWarning")
@@ -79,3 +79,14 @@ def test_one_sequence_of_choices(case, every):
         np.testing.assert_array_equal(plain._agent.scores[:8], disturbed._agent.scores[:8])
         for policy in plain, disturbed:
             policy.update(X[i], y[i])
+
+
+@pytest.mark.parametrize("family", [Logistic(), Poisson(), Multinomial(3)], ids=str)
+def test_one_answer_when_a_longer_row_follows_a_query(family):
+    for seed in range(30):
+        X, y, _ = sample(family, 600, seed=seed)
+        X[580] *= 10
+        asked = fitted(family, X[:520], y[:520], norm_bound=3.0)
+        asked.interval()
+        asked.update(X[520:], y[520:])
+        np.testing.assert_array_equal(asked.interval(), fitted(family, X, y, norm_bound=3.0).interval())

@@ -150,7 +150,7 @@ def test_unknown_sigma_closed_form():
 def test_of_many_minimisers_the_estimate_is_the_least_after_scaling(family):
     X, y, _ = sample(family, 200, dim=2)
     mixing = np.array([[1.0, 0, 1e3, 0], [0, 1e-2, 1e3, 0]])
-    lengths = np.linalg.norm(X @ mixing, axis=0) + [0, 0, 0, 1]
+    lengths = np.linalg.norm(X @ mixing, axis=0) + np.eye(4)[3]
     expected = fitted(family, X, y).estimate @ np.linalg.pinv(mixing / lengths).T / lengths
     np.testing.assert_allclose(fitted(family, X @ mixing, y).estimate, expected, rtol=1e-7, atol=1e-12)
 
@@ -171,3 +171,31 @@ def test_units_and_offset_of_a_gaussian_outcome_cost_a_logarithm():
     plain = fitted(Gaussian(), X, y).radius
     for scale, offset in (1e6, 0), (1e-6, 0), (1, 1e6):
         assert fitted(Gaussian(), X, scale * y + offset).radius < plain + 2 * np.log(1e6)
+
+
+@pytest.mark.parametrize("log_mean", [10, 15, 20, 30])
+@pytest.mark.parametrize("S", [None, 40.0])
+def test_huge_counts_beside_small_ones_with_a_redundant_column(log_mean, S):
+    rng = np.random.default_rng(0)
+    t = 1.0 * (rng.random(200) < 0.5)
+    X, y = np.column_stack([t**0, t, 1 - t]), rng.poisson(np.exp(np.where(t, log_mean, 1)))
+    assert_matches_twin(fitted(Poisson(), X, y, norm_bound=S), X, y, np.array([[1.0, 0, 0], [0, 1, 0], [1, 0, 1]]))
+
+
+@pytest.mark.parametrize("scale", [1e2, 1e6])
+@pytest.mark.parametrize("S", [None, 50.0])
+def test_long_rows_separated_in_an_oblique_direction(scale, S):
+    X, y, _ = sample(Logistic(), 400)
+    X[:, 2], y[:10] = np.arange(400) < 10, 0
+    Q = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3))).Q
+    X = scale * X @ Q
+    cs = fitted(Logistic(), X, y, norm_bound=S, rule=rules.EWA())
+    assert_matches_twin(cs, X, y, np.array([Q[2], Q[0], Q[0] + 1e-6 * Q[2]][: 3 if S else 2]))
+
+
+@pytest.mark.parametrize("family", [Logistic(), Poisson()], ids=str)
+@pytest.mark.parametrize("small", [1e-3, 1e-7])
+def test_one_short_row_closes_the_set_far_away(family, small):
+    cs = fitted(family, [[1], [2], [-small]], [0, 0, 0])
+    logit = np.log(np.expm1(cs.level) if family == Logistic() else cs.level)
+    assert 1 <= cs.interval([1])[0] / (-logit / small) <= 1 + 1e-6 and not cs.separated

@@ -218,12 +218,19 @@ class Problem:
             if self.unbounded(x):
                 return np.inf, None
             basis, _, whitened = self._whitened
-            value, point = whitened.reach(x @ basis, radius)
-            return value, basis @ point
-        level, point = self._least + radius, self.ball * x / np.linalg.norm(x)
+            far, ball = whitened.ball, 30 * (whitened.ball / FAR + np.linalg.norm(whitened.estimate))
+            while True:  # the least ball that does not bind, since drifting far along a flat direction costs digits
+                value, point = whitened._reach(x @ basis, radius, ball)
+                if np.linalg.norm(point) < 0.9 * ball or ball > 1e6 * far:
+                    return value, basis @ point
+                ball *= 100
+        return self._reach(x, radius, self.ball)
+
+    def _reach(self, x, radius, S):
+        level, point = self._least + radius, S * x / np.linalg.norm(x)
         if not self.excess(point) <= level:
-            point = self._stationary(x, level) if len(self.y) > 30 else None
-            point = self._barrier(x, level) if point is None else point
+            point = self._stationary(x, level, S) if len(self.y) > 30 else None
+            point = self._barrier(x, level, S) if point is None else point
         return x @ point, point
 
     def _logits(self, theta):
@@ -253,9 +260,9 @@ class Problem:
         whitened = Problem(self.family, self.X @ basis, self.y, far) if rank else None
         return np.kron(blocks, basis), np.kron(blocks, V[:, rank:]), whitened
 
-    def _barrier(self, x, level):
+    def _barrier(self, x, level, S):
         """The end of the central path: a point of the set within 1e-9 of its width of the maximum, or rounding."""
-        S, radius, shrink = self.ball, level - self._least, 0.5
+        radius, shrink = level - self._least, 0.5
         while self.excess(point := (1 - shrink) * self.estimate) > level - radius / 2:
             shrink /= 2
 
@@ -282,7 +289,7 @@ class Problem:
             t *= 5
             point = descend(value, derivatives, point, 1e-4 + 10 * blur)
 
-    def _stationary(self, x, level):
+    def _stationary(self, x, level, S):
         """Newton's method on the optimality conditions, which saves passes over many rows. None unless they hold."""
         toward = np.linalg.lstsq(self._hessian, x)[0]
         if not x @ toward > 0 or level <= self._least:
@@ -291,11 +298,11 @@ class Problem:
         for active in 1, 2:  # the loss alone, or the ball too
             point, weights = self.estimate + scale * toward, np.array([1 / scale, 0.0])
             for _ in range(12):
-                wild = not abs(point).max() < 9 * self.ball or weights[0] <= 0
+                wild = not abs(point).max() < 9 * S or weights[0] <= 0
                 if wild or not (gap := self.excess(point) - level) < 1e3 * (level - self._least):
                     break
                 (gradient, root), p = self.derivatives(point), len(x)
-                normals, gaps = np.array([gradient, point])[:active], [gap, (point @ point - self.ball**2) / 2]
+                normals, gaps = np.array([gradient, point])[:active], [gap, (point @ point - S**2) / 2]
                 curvature = weights[0] * root.T @ root + weights[1] * np.eye(p)
                 system = np.block([[curvature, normals.T], [normals, np.zeros((active, active))]])
                 try:
@@ -304,7 +311,7 @@ class Problem:
                     break
                 point, weights[:active], step = point + solution[:p], solution[p:], solution[:p]
                 if abs(step @ curvature @ step) < 1e-13 * (x @ (point - self.estimate)):
-                    if weights.min() >= 0 and np.linalg.norm(point) <= self.ball * (1 + 1e-12):
+                    if weights.min() >= 0 and np.linalg.norm(point) <= S * (1 + 1e-12):
                         return point
                     break
         return None
