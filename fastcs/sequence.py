@@ -135,7 +135,7 @@ class ConfidenceSequence(Updatable):
             return self._in_ball(point) and region.loss(point) <= region.level + 1e-13 * abs(region.level)
 
     def interval(self, x: ArrayLike | None = None) -> tuple[Any, Any]:
-        """The range of x.theta over the set. A stack of directions gives two arrays; no x, those of all coefficients."""
+        """The range of x.theta over the set. A stack of directions gives two arrays, as does no x: all coefficients."""
         with self._lock:
             directions, shape = self._directions("x", x)
             region, (low, high) = self._fit(), np.empty((2, len(directions)))

@@ -7,6 +7,7 @@ the arrays alive.
 """
 
 import functools
+import struct
 import typing
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, NamedTuple, Self, cast
@@ -15,6 +16,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
 from numba.core.typeconv import Conversion
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
@@ -75,6 +77,7 @@ def method(function: F, *, allocates: bool = False) -> F:
 
 class _Layout(NamedTuple):
     fields: dict[str, tuple[int, Any]]  # name: (first word, Numba type)
+    pointers: dict[str, tuple[int, Any, int]]  # of arrays, (first word, dtype, ndim); of states, (word, None, 0)
     words: int
     methods: dict[str, _Method]  # in the order of the table
 
@@ -82,12 +85,18 @@ class _Layout(NamedTuple):
 @_per_class
 def _layout(cls: Any) -> _Layout:
     fields, words = {}, 2
+    pointers: dict[str, tuple[int, Any, int]] = {}
     for name, hint in typing.get_type_hints(cls, include_extras=True).items():
         if (kind := numba_type(hint)) is not None:
             fields[name] = words, kind
+            if isinstance(kind, types.Array):
+                pointers[name] = words, np.dtype(kind.dtype.name), kind.ndim
+            elif isinstance(kind, _StateType):
+                pointers[name] = words, None, 0
             words += 1 + getattr(kind, "ndim", 0)
     members = {name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()}
-    return _Layout(fields, words, {name: member for name, member in members.items() if isinstance(member, _Method)})
+    methods = {name: member for name, member in members.items() if isinstance(member, _Method)}
+    return _Layout(fields, pointers, words, methods)
 
 
 def _scalar(word: int, kind: Any) -> property:
@@ -97,12 +106,13 @@ def _scalar(word: int, kind: Any) -> property:
     return property(lambda state: convert(state._words[word]), lambda state, x: state._words.__setitem__(word, int(x)))
 
 
+@global_compiler_lock  # or two threads could each build one, and the loser's be freed while in use
 @_per_class
 def _table(cls: Any) -> np.ndarray:
     """Compile a class's methods, and give Python access to its scalar fields."""
     layout = _layout(cls)
     for name, (word, kind) in layout.fields.items():
-        if not isinstance(kind, types.Array | _StateType):
+        if name not in layout.pointers:
             setattr(cls, name, _scalar(word, kind))
     results = [member.compiled for member in layout.methods.values()]
     return np.array([done.library.get_pointer_to_function(done.fndesc.llvm_func_name) for done in results], np.int64)
@@ -131,12 +141,12 @@ class State:
         return self
 
     def __setattr__(self, name: str, value: Any) -> None:
-        word, kind = _layout(type(self)).fields.get(name, (0, None))
-        if isinstance(kind, types.Array):
-            if value.dtype != str(kind.dtype) or value.ndim != kind.ndim or not value.flags.c_contiguous:
-                raise TypeError(f"{type(self).__name__}.{name} must be {kind}")
-            self._words[word : word + 1 + value.ndim] = np.array([value.ctypes.data, *value.shape]).data
-        elif isinstance(kind, _StateType):
+        word, dtype, ndim = _layout(type(self)).pointers.get(name, (0, None, 0))
+        if ndim:
+            if value.dtype != dtype or value.ndim != ndim or not value.flags.c_contiguous:
+                raise TypeError(f"{type(self).__name__}.{name} must be a C-contiguous {dtype} array with {ndim} axes")
+            struct.pack_into(f"{1 + ndim}q", self._words, 8 * word, value.ctypes.data, *value.shape)
+        elif word:
             self._words[word] = value._address
         super().__setattr__(name, value)
 

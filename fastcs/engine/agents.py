@@ -7,6 +7,7 @@ import numpy as np
 
 from fastcs._numba import Matrix, Vector, inline, interpret, method
 from fastcs._numba.lanes import WIDTH, iota, largest, load, maximum, splat, store, where, zeros
+from fastcs.engine.ascent import Compass
 from fastcs.engine.history import Record
 from fastcs.engine.interfaces import Agent, Region, Stream
 from fastcs.engine.linalg import dot
@@ -36,8 +37,10 @@ class SetAgent(Agent):
 
     stream: Stream
     radius_scale: float
-    region: Region  # made on first use, and never saved
+    region: Region  # these two are made on first use, and never saved
     has_region: bool
+    compass: Compass
+    has_compass: bool
 
     def __init__(self, stream: Stream, logits: int, new_region: Callable[[], Region], radius_scale: float) -> None:
         super().__init__(stream.dim, (stream.lowest, stream.highest, stream.whole), stream.norm_limit, logits)
@@ -48,7 +51,7 @@ class SetAgent(Agent):
         self.region.radius_scale, self.has_region = self.radius_scale, True
 
     def export(self) -> dict[str, np.ndarray]:
-        return {name: value for name, value in super().export().items() if name != "has_region"}
+        return {name: value for name, value in super().export().items() if not name.startswith("has_")}
 
     @method
     def observe(self, x: Vector, y: float) -> None:
@@ -71,6 +74,16 @@ class SetAgent(Agent):
     def radius(self) -> float:
         self.fit()
         return self.region.level - self.region.floor
+
+
+@inline
+def steer(agent: SetAgent, out: Vector, exact: bool) -> None:
+    """Choose from the unit sphere, for an agent with a `make_compass`. The best arm of the ball lies there too."""
+    if not agent.has_compass:
+        interpret(agent, "make_compass")
+    agent.compass.choose(out, exact)
+    agent.unsettled += agent.compass.unsettled
+    agent.compass.unsettled = 0
 
 
 @inline

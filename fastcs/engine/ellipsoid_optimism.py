@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from fastcs._numba import Matrix, Vector, method
 from fastcs._numba.lanes import WIDTH, load, minimum, splat, sqrt, store, zeros
-from fastcs.engine.agents import SetAgent, best, gather
+from fastcs.engine.agents import SetAgent, best, gather, steer
+from fastcs.engine.ascent import GaussianCompass
 from fastcs.engine.gaussian import GaussianRegion, Moments
 from fastcs.engine.interfaces import Region
 from fastcs.engine.linalg import fill
@@ -31,6 +32,14 @@ class GaussianOptimist(SetAgent):
     def make_room(self) -> None:
         super().make_room()
         self.solved = zeros(len(self.scores))
+
+    def make_compass(self) -> None:
+        self.compass, self.has_compass = GaussianCompass(self.ellipsoid), True
+
+    @method
+    def select_vector(self, solid: bool, out: Vector) -> None:
+        self.fit()
+        steer(self, out, self.exact)
 
     @method
     def select(self) -> int:

@@ -158,7 +158,7 @@ class Region(State):
     estimate: Vector
     floor: float  # the loss at the estimate
     level: float  # an upper bound on the set's level
-    separated: bool
+    separated: bool  # known only after a fit with tol = 0
     contradicted: bool  # the rule's own level fell below inf L, which is evidence at level delta against the model
     unsettled: int  # counts solves that did not converge; their bounds still err outwards
     heading: Vector
@@ -193,8 +193,9 @@ class Region(State):
         size = 0.0
         for j in range(len(x)):
             size = max(size, abs(x[j]))
+        size = math.ldexp(0.5, math.frexp(size)[1])  # a power of two, so that dividing by it is exact
         for j in range(len(x)):
-            self.heading[j] = sign * x[j] / size if size > 0 else 0.0
+            self.heading[j] = sign * x[j] / size
         return size * self.support(self.heading, tol, self.reached)
 
     @method
@@ -258,6 +259,8 @@ class Agent(Learner):
     @method
     def choose(self, arms: Matrix) -> int:
         """`select` among the rows of a matrix, or -1 if there are none or one is not acceptable."""
+        if arms.shape[1] != self.dim:
+            return -1
         offer(self, len(arms))
         for i in range(len(arms)):
             if not acceptable_row(self, row(arms, i)):

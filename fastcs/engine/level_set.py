@@ -6,7 +6,7 @@ from fastcs._numba import State, Vector, method
 from fastcs._numba.lanes import zeros
 from fastcs.engine.history import Record
 from fastcs.engine.linalg import copy, dot
-from fastcs.engine.newton import corner
+from fastcs.engine.newton import ROUNDING, corner
 from fastcs.engine.recession import Cone
 from fastcs.engine.solver import COARSE, Solver
 
@@ -46,12 +46,13 @@ class LevelSet(State):
             ends = solver.floor_low, solver.floor_high
             low = scale * low + (1 - scale) * (ends[0] if scale < 1 else ends[1])
             high = scale * high + (1 - scale) * (ends[1] if scale < 1 else ends[0])
-        solver.level_low = max(low, solver.floor_low + scale * threshold.relative)
-        solver.level_high = max(high, solver.floor_high + scale * threshold.relative)
+        relative = scale * threshold.relative + 20 * ROUNDING * solver.floor_high  # a radius that rounding cannot hide
+        solver.level_low = max(low, solver.floor_low + relative)
+        solver.level_high = max(high, solver.floor_high + relative)
 
     @method
     def unbounded(self, x: Vector) -> bool:
-        """For a direction that the rows span, in the frame's coordinates."""
+        """For a direction that the rows span, in the frame's coordinates. See `Cone.unbounded`."""
         return self.solver.ball == math.inf and not self.solver.bounded and self.cone.unbounded(x)
 
     @method

@@ -98,6 +98,7 @@ class LikelihoodRegion(Region):
             solver.penalty = stream.threshold.penalty
         if self.main.run(gap):
             self.unsettled += not self.main.settled
+            self.separated = gap == 0 and self.recedes()
             solver.frame.parameter(self.estimate, solver.inner)
             base.value, self.multiplier = solver.model.value, solver.multiplier
             copy(base.point, solver.model.point)
@@ -110,9 +111,20 @@ class LikelihoodRegion(Region):
             if self.ridge.run(gap):
                 self.unsettled += not self.ridge.settled
         self.set.bracket(self.radius_scale)
-        self.floor, self.level = solver.floor_high, solver.level_high
-        self.separated = solver.ball == math.inf and not solver.bounded
+        self.floor = solver.floor_high
+        self.level = solver.level_low = solver.level_high
         self.contradicted = -math.inf < self.set.own_level < solver.floor_low
+
+    @method
+    def recedes(self) -> bool:
+        """Whether the set is unbounded within the span of the rows."""
+        solver = self.set.solver
+        for i in range(2 * len(self.base.hessian)):
+            fill(self.direction, 0.0)
+            self.direction[i // 2] = 1.0 if i % 2 else -1.0
+            if solver.metric[i // 2] == 0 and self.set.unbounded(self.direction):
+                return True
+        return False
 
     @method
     def support(self, x: Vector, tol: float, theta: Vector) -> float:

@@ -72,17 +72,21 @@ def invert(root: Tensor, A: Matrix, shift: float, diagonal: Vector) -> bool:
     """Invert M = A + shift diag(diagonal) as C^T C, where C is the inverse of its Cholesky factor: root = [C, C^T].
 
     Unlike a product with the inverse itself, one with C keeps the rounding of a nearly flat direction out of the
-    others. Pivots lost to rounding are raised to a floor. Returns False if one is clearly negative.
+    others. The diagonal is raised by its rounding error, so that a singular A stays definite. Returns False if
+    a pivot is clearly negative.
     """
     C, (_, size, width) = row(root, 0), root.shape
+    lift = PIVOT_FLOOR + 2e-16 * size
     for i in range(size):
         for j in range(0, width, WIDTH):
-            store(C, i, j, load(A, i, j) + where(abs(iota() + (j - i)) < 0.5, shift * diagonal[i], 0.0))
+            store(
+                C, i, j, load(A, i, j) + where(abs(iota() + (j - i)) < 0.5, shift * diagonal[i] + lift * A[i, i], 0.0)
+            )
     definite = True
     for k in range(size):  # elimination on [M, I], with the left of each row holding what I has become
         scale = abs(A[k, k]) + shift * diagonal[k]
         definite &= C[k, k] >= -1e-6 * scale
-        inverse = 1.0 / max(C[k, k], PIVOT_FLOOR * scale + 1e-200)
+        inverse = 1.0 / max(C[k, k], 0.1 * PIVOT_FLOOR * scale + 1e-200)
         home = k - k % WIDTH
         for step in range(WIDTH, width + WIDTH, WIDTH):
             j = home + step - (width if home + step >= width else 0)  # column k's own lanes go last

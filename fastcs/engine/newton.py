@@ -90,12 +90,13 @@ class Newton(State):
     base: Vector
     along: Vector
     normal: Vector
+    ones: Vector
 
     def __init__(self, size: int, ball: float) -> None:
         self.ball, self.far, self.model, self.inverse = ball, math.inf, Quadratic(size), zeros(2, size, size)
         self.metric, self.inner, self.best, self.slope, self.step, self.trial = zeros(6, size)
-        self.base, self.along, self.normal = zeros(3, size)
-        self.metric[:size] = 1
+        self.base, self.along, self.normal, self.ones = zeros(4, size)
+        self.metric[:size] = self.ones[:size] = 1
 
     @method
     def evaluate(self, tolerance: float) -> None:
@@ -107,7 +108,7 @@ class Newton(State):
         such point. Returns False if the model is not convex."""
         point, metric, step, trial, W = model.point, self.metric, self.step, self.trial, self.inverse
         slope, along, normal, square = self.slope, self.along, self.normal, self.ball**2
-        least = nu = room = 0.0
+        least = nu = room = damping = 0.0
         self.certified, self.vagueness = False, 0.0
         if square < math.inf:
             if level > -math.inf:
@@ -119,17 +120,23 @@ class Newton(State):
             # A multiplier too small to matter keeps directions that no row spans invertible.
             least = min(1e-13 * trace(model.hessian) / dot(metric, metric) ** 0.5, 1e-9 / square) + 1e-150
             nu, room = max(self.multiplier, least), (square - weighted(metric, point, point)) / 2
+        else:  # curvature below the Hessian's rounding would turn the gradient's rounding into long steps
+            damping = 1e-15 * trace(model.hessian)
         below, above = 0.0, math.inf
         for _ in range(60):
-            if not invert(W, model.hessian, nu, metric):
+            if not invert(W, model.hessian, nu + damping, metric if square < math.inf else self.ones):
                 return False
             for j in range(0, len(point), WIDTH):
                 store(slope, j, load(model.gradient, j) + nu * load(metric, j) * load(point, j))
             to_white(normal, W, slope)
             to_white(along, W, x)
-            width, rise = dot(along, along), dot(normal, normal) + 2 * (level - model.value + nu * room)
-            tau = math.sqrt(rise / width) if rise > 0 and width > 0 else 0.0
-            combine(normal, tau, along, -1.0, normal)
+            # Split off the slope's part along x first: it can be vast, and nearly all of it cancels.
+            width = dot(along, along)
+            lean = dot(normal, along) / width if level > -math.inf else 0.0
+            combine(normal, lean, along, -1.0, normal)
+            rise = (dot(normal, normal) + 2 * (level - model.value + nu * room)) / width
+            tau = math.sqrt(lean * lean + rise) if lean * lean + rise > 0 else 0.0
+            combine(normal, rise / (tau + lean) if tau > 0 and lean > 0 else tau - lean, along, 1.0, normal)
             from_white(step, W, normal)
             self.decrement = math.sqrt(dot(normal, normal))
             combine(trial, 1.0, point, 1.0, step)
@@ -171,7 +178,7 @@ class Newton(State):
             self.bottom -= self.rounding
             if not aiming:
                 self.floor_low = max(self.floor_low, self.bottom - self.gain)
-                self.bounded |= a * self.leverage < 0.5 and self.leverage < 1e6
+                self.bounded |= a * self.leverage < 0.5 and inverse_trace(self.inverse) * size < 1e12
             elif tau > 0:
                 self.high = min(self.high, dot(x, model.point) + (self.level_high - self.bottom + self.gain) / tau)
         confine(self, self.trial)
@@ -185,8 +192,12 @@ class Newton(State):
         return True
 
     @method
-    def advance(self, level: float, tolerance: float) -> None:
-        """Move the model along the step: all the way, or by bisection to where it was not much too hopeful."""
+    def advance(self, level: float, tolerance: float, strict: bool) -> None:
+        """Move the model along the step: all the way, or by bisection to where it was not much too hopeful.
+
+        Far out, the loss is nearly piecewise linear, and steps that cross a kink can zigzag for ever. A `strict` search
+        stops inside the kink, where the next Hessian sees it.
+        """
         model, step = self.model, self.step
         start, slope, curve = model.value, dot(model.gradient, step), abs(form(model.hessian, step))
         change = max(level - start, slope + curve / 2)
@@ -200,9 +211,10 @@ class Newton(State):
         for _ in range(60):
             combine(model.point, 1.0, self.base, t, step)
             self.evaluate(tolerance)
-            if not model.value - start <= t * allowed + noise + model.error:
+            bend = (dot(model.gradient, step) - slope) / (allowed - slope)
+            if not model.value - start <= t * allowed + noise + model.error or (strict and t < most and bend > 0.55):
                 long = t
-            elif t < most and dot(model.gradient, step) - slope < 0.1 * (allowed - slope):
+            elif t < most and bend < (0.45 if strict else 0.1):
                 short = t
             else:
                 return
@@ -227,7 +239,7 @@ class Newton(State):
                         copy(self.inner, self.trial)
                     return True
                 last = self.decrement
-            if not retry(self, usable, -math.inf, math.inf):
+            if not retry(self, usable, -math.inf, math.inf, iteration):
                 break
         return False
 
@@ -242,7 +254,7 @@ class Newton(State):
             if model.value <= level + 3 * radius:
                 break
             combine(model.point, 0.5, model.point, 0.5, self.inner)
-        for _ in range(_ITERATIONS):
+        for iteration in range(_ITERATIONS):
             usable = self.propose(model, x, level - 2 * self.rounding) and self.certify(x, True)
             wanted = gap + share * (self.low - centre) + 1e-14 * abs(self.low)
             if self.high <= below or self.low >= above or self.high - self.low <= wanted:
@@ -251,7 +263,7 @@ class Newton(State):
                 blur = self.level_high - level + 8 * self.rounding
                 if self.high - self.low <= blur * (1 / self.pull + (self.high - centre) / radius):
                     return True
-            if not retry(self, usable, level, 0.2 * radius):
+            if not retry(self, usable, level, 0.2 * radius, iteration):
                 break
         return False
 
@@ -270,13 +282,13 @@ class Newton(State):
 
 
 @kernel
-def retry(solver: Newton, usable: bool, level: float, tolerance: float) -> bool:
+def retry(solver: Newton, usable: bool, level: float, tolerance: float, iteration: int) -> bool:
     """Get the next model, from a better source if this one's errors are what holds the bracket open."""
     error = solver.model.error
     if error > 0 and (not usable or solver.decrement <= math.sqrt(error) + solver.vagueness):
         solver.tier = solver.source + 1
     if usable:
-        solver.advance(level, tolerance)
+        solver.advance(level, tolerance, iteration > 10)
     elif error > 0:
         solver.evaluate(tolerance)
     return usable or error > 0

@@ -5,13 +5,15 @@ from collections.abc import Callable
 
 from fastcs._numba import Matrix, Vector, inline, kernel, method
 from fastcs._numba.lanes import WIDTH, load, maximum, row, splat, store, zeros
-from fastcs.engine.agents import RecordAgent, best, gather, one_row
+from fastcs.engine.agents import RecordAgent, best, gather, one_row, steer
+from fastcs.engine.ascent import ACCURACY, Ascent
 from fastcs.engine.frame import covariates
 from fastcs.engine.history import BLOCK, Record
 from fastcs.engine.interfaces import Region
 from fastcs.engine.kept import Kept
 from fastcs.engine.level_set import LevelSet
 from fastcs.engine.linalg import copy, dot, fill
+from fastcs.engine.minorant import Minorant
 from fastcs.engine.newton import corner, trace
 from fastcs.engine.scan import project
 from fastcs.engine.screen import Screen
@@ -29,6 +31,7 @@ class Optimist(RecordAgent):
     set: LevelSet
     solver: Solver
     screen: Screen
+    minorant: Minorant
     kept: Kept
     seen: int  # observations that the screen has taken in
     anchored: int  # how many there were at its anchor,
@@ -48,6 +51,7 @@ class Optimist(RecordAgent):
         super().__init__(record, new_region, radius_scale)
         self.exact, self.tol, self.set = exact, tol, LevelSet(record, _MODELS * exact)
         self.solver, self.screen, self.kept = self.set.solver, Screen(self.set.solver), Kept(self.set.solver)
+        self.minorant = Minorant(self.screen)
         self.arm, self.other = zeros(2, record.dim)
 
     def make_room(self) -> None:
@@ -109,6 +113,7 @@ class Optimist(RecordAgent):
             curvature = trace(solver.model.hessian) / dot(solver.metric, solver.metric) ** 0.5 / self.dim**0.5
             multiplier *= 1e-4 if self.exact else max(multiplier / (multiplier + curvature), 1e-4)
         screen.anchor(multiplier)
+        self.minorant.restart()
         screen.floor()
         self.anchored, self.drift = self.record.n, screen.decrement
         if drifted or not solver.centred or solver.rows >= 2 * self.centred:
@@ -159,6 +164,8 @@ class Optimist(RecordAgent):
         X, low, high, notes = arms(self), self.lows, self.scores, self.notes
         if solver.floor_high - solver.floor_low > 0.2 * radius(solver):
             self.tighten(0.02 * radius(solver))
+        if self.screen.extent > 1.5 and solver.ball < math.inf and not solver.frame.whitened:
+            self.minorant.tighten(high, X, count)
         project(low, X, solver.inner, 0, dim, count)
         low[leader] = max(low[leader], known)
         fill(row(notes, _TIER), -1.0)
@@ -218,6 +225,7 @@ class Optimist(RecordAgent):
         solver.low, solver.high = low[i], min(solver.high, high[i])
         copy(solver.best, solver.inner)
         slot = int(notes[_KEPT, i])
+        solver.recurring = slot >= 0
         if notes[_TIER, i] >= 0:
             copy(solver.model.point, row(self.trials, i))
             solver.tier, solver.multiplier = int(notes[_TIER, i]), notes[_MULTIPLIER, i]
@@ -225,7 +233,7 @@ class Optimist(RecordAgent):
             copy(solver.model.point, row(kept.starts, slot))
             solver.multiplier = kept.details[slot, 0]
         else:
-            self.start(x)
+            self.screen.aim(x)
         if solver.high > solver.low and not solver.maximise(x, 0.0, max(gap / 3, slack), below, above):
             self.unsettled += 1
             solver.high = solver.low
@@ -246,18 +254,20 @@ class Optimist(RecordAgent):
                 value += solver.best[j] * load(arms(self), j, s)
             store(low, s, maximum(value, load(low, s)))
 
+    def make_compass(self) -> None:
+        self.compass, self.has_compass = Ascent(self.set, self.screen), True
+
     @method
-    def start(self, x: Vector) -> None:
-        """Set the solver's starting point from the screen."""
-        model, value = self.screen.model, self.screen.model.value
-        model.value = self.screen.value
-        self.solver.aim(model, self.screen.inverse, x)
-        model.value = value
+    def select_vector(self, solid: bool, out: Vector) -> None:
+        self.catch_up()
+        if self.exact:
+            self.tighten(0.1 * ACCURACY * radius(self.solver))
+        steer(self, out, self.exact)
 
     @method
     def tighten(self, gap: float) -> None:
         """Narrow the brackets on the floor and the level."""
-        gap /= max(self.radius_scale, 1.0)
+        gap, self.solver.recurring = gap / max(self.radius_scale, 1.0), False
         refit(self, self.solver, gap)
         if self.set.ridged:
             refit(self, self.set.ridge, gap)

@@ -36,7 +36,10 @@ class Cone(State):
 
     @method
     def unbounded(self, x: Vector) -> bool:
-        """Whether x.theta is unbounded above, for x in the frame's coordinates. If in doubt, yes."""
+        """Whether x.theta is unbounded above, for x in the frame's coordinates. If in doubt, yes.
+
+        An x that is bounded only within the tolerance is moved onto the cone.
+        """
         size, self.active = len(self.generators) - 1, 0
         for _ in range(50 + 10 * size):
             copy(self.residual, x)
@@ -44,6 +47,7 @@ class Cone(State):
                 combine(self.residual, 1.0, self.residual, -self.weights[i], row(self.generators, i))
             left = math.sqrt(dot(self.residual, self.residual) / dot(x, x))
             if not left > CONE_TOLERANCE:
+                combine(x, 1.0, x, -1.0, self.residual)
                 return False
             if self.active == size or self.steepest() <= CONE_TOLERANCE + 1e-15 / left:
                 return True

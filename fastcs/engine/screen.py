@@ -161,6 +161,13 @@ class Screen(State):
         return dot(x, self.centre) + self.radius * math.sqrt(inverse_form(self.inverse, x))
 
     @method
+    def aim(self, x: Vector) -> None:
+        """Set the solver's starting point for a direction."""
+        value, self.model.value = self.model.value, self.value
+        self.solver.aim(self.model, self.inverse, x)
+        self.model.value = value
+
+    @method
     def lower(self, x: Vector) -> float:
         """x.theta at a point of the set: of the inner ellipsoid, as far towards its maximiser as the ball allows."""
         solver, start, along = self.solver, self.spare, self.along

@@ -37,6 +37,7 @@ class Solver(Newton):
     modelled: bool  # whether `coarse` and `fine` exist,
     centred: bool  # and have a centre
     adaptive: bool
+    recurring: bool  # whether solves like the current one are likely to come again
     coarse: Taylor
     fine: Taylor
     planted: int  # slots of `fine` in use
@@ -104,7 +105,7 @@ class Solver(Newton):
         if self.ball == math.inf:
             self.far = _HORIZON * (1 + logit)
         useful = abs(model.value - self.level_low) < 2.5 * tolerance  # near the set's boundary
-        if ready and self.source == EXACT and self.adaptive and useful and self.credit >= self.fine.cost * self.rows:
+        if ready and self.source == EXACT and self.recurring and useful and self.credit >= self.fine.cost * self.rows:
             self.extend()
 
     @method
@@ -119,12 +120,14 @@ class Solver(Newton):
         for source in range(max(self.tier, FINE), EXACT):
             slot = 0
             if source == NEAREST:
+                least = 0.5 * U * U  # a model that is not much nearer is not worth keeping up
                 for other in range(1, self.planted):
                     away = self.reach**2 * distance(model.point, row(fine.centres, other))
-                    if away < U * U:
-                        slot, U = other, math.sqrt(away)
+                    if away < least:
+                        slot, least = other, away
+                U = math.sqrt(least) if slot else U
             central = U < 1.5 and slot == 0
-            if central == (source == FINE) and 0.75 * fine.order > U:
+            if central == (source == FINE) and U < 0.9 * fine.order:
                 if not afford(self, slot):
                     result = EXACT + 1
                     continue

@@ -1,12 +1,14 @@
 """What every policy provides."""
 
 import warnings
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcs._learner import FLOAT, Updatable
+from fastcs._numba.lanes import zeros
+from fastcs.arms.infinite import Infinite
 from fastcs.engine.interfaces import Agent
 from fastcs.families import Family
 
@@ -21,20 +23,36 @@ class Policy(Updatable):
         super().__init__(family, agent)
         self._agent, self._choose, self._arguments = agent, agent.choose, settings
 
-    def select(self, arms: ArrayLike) -> int:
-        """The index of the row of `arms` to play. Identical arms go to the lowest index."""
+    @overload
+    def select(self, arms: Infinite) -> np.ndarray: ...
+    @overload
+    def select(self, arms: ArrayLike) -> int: ...
+    def select(self, arms: Any) -> Any:
+        """The index of the row of `arms` to play; identical arms go to the lowest index.
+
+        Given `arms.Ball()` or `arms.Sphere()`, the vector to play.
+        """
         with self._lock:
-            plain = type(arms) is np.ndarray and arms.dtype is FLOAT
-            rows = np.ascontiguousarray(arms) if plain else self._aligned("arms", arms)
-            choice = self._choose(rows) if rows.ndim == 2 else -1
+            choice: Any = -1
+            if type(arms) is np.ndarray and arms.dtype is FLOAT and arms.ndim == 2:
+                choice = self._choose(np.ascontiguousarray(arms))
             if choice < 0:
-                if rows.ndim != 2 or rows.shape[1] != self.dim or not len(rows):
-                    raise ValueError(f"arms must have shape (at least 1, dim={self.dim}), not {rows.shape}")
-                self._check_rows("arms", rows)
+                choice = self._select_any(arms)
             if self._agent.unsettled:
                 self._agent.unsettled = 0
                 warnings.warn("a solve did not converge, so this choice may not be exact", RuntimeWarning, 2)
             return choice
+
+    def _select_any(self, arms: Any) -> int | np.ndarray:
+        if isinstance(arms, Infinite):
+            vector = zeros(self.dim)
+            self._agent.select_vector(arms.solid, vector)
+            return vector[: self.dim]
+        rows = self._aligned("arms", arms)
+        if rows.ndim != 2 or rows.shape[1] != self.dim or not len(rows):
+            raise ValueError(f"arms must have shape (at least 1, dim={self.dim}), not {rows.shape}")
+        self._check_rows("arms", rows)
+        return self._choose(rows)
 
     def _watch(self, theta: np.ndarray) -> None:
         """Make `Agent.covers` test this parameter from now on."""

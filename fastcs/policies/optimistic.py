@@ -59,7 +59,9 @@ class Optimistic(Policy):
             self._agent.watch()
 
     def _shared(self) -> list[State]:
-        shared: list[State] = [self._agent.region] if self._agent.has_region else []
+        shared: list[State] = [
+            getattr(self._agent, name) for name in ("region", "compass") if hasattr(self._agent, name)
+        ]
         return shared + list(self._cs._stream.parts().values()) if "cs" in self._settings() else shared
 
 

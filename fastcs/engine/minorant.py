@@ -1,0 +1,110 @@
+"""A quadratic that lies below the loss over the whole ball: the screen for a set too wide for self-concordance."""
+
+import math
+
+from fastcs._numba import Matrix, State, Tensor, Vector, method
+from fastcs._numba.lanes import WIDTH, load, maximum, minimum, row, splat, sqrt, store, zeros
+from fastcs.engine.history import BLOCK
+from fastcs.engine.linalg import (
+    add_products,
+    combine,
+    dot,
+    fill,
+    from_white,
+    inverse_forms,
+    inverse_trace,
+    invert,
+    to_white,
+)
+from fastcs.engine.newton import ROUNDING, trace
+from fastcs.engine.screen import Screen
+
+_WEIGHTS = (0.12, 0.5, 2.0)  # the multipliers of the ball to try, in units of 2 radius / ball^2
+
+
+class Minorant(State):
+    """Each row's loss is replaced by the steepest parabola, tangent at the screen's anchor, that stays below it for
+    every logit that the ball allows. As psi'' has one peak, only the ends of that range need checking.
+
+    It works in the user's coordinates, and lags behind the rows: those left out keep just their tangent.
+    """
+
+    screen: Screen
+    rows: int  # stored rows in the Hessian
+    hessian: Matrix
+    multipliers: Vector
+    narrow: Tensor  # the inverses of the Hessian plus each multiplier
+    middle: Tensor
+    wide: Tensor
+    ends: Matrix
+    terms: Matrix
+    weights: Vector
+    white: Vector
+    centre: Vector
+
+    def __init__(self, screen: Screen) -> None:
+        dim = screen.solver.record.dim
+        self.screen, self.hessian, self.multipliers = screen, zeros(dim + 1, dim), zeros(len(_WEIGHTS))
+        self.narrow, self.middle, self.wide = zeros(len(_WEIGHTS), 2, dim, dim)
+        self.ends, self.terms, self.weights = zeros(1, BLOCK), zeros(3, BLOCK), zeros(BLOCK)
+        self.white, self.centre = zeros(2, dim)
+
+    @method
+    def restart(self) -> None:
+        """Call this when the screen's anchor moves."""
+        self.rows = 0
+        for i in range(len(self.hessian)):
+            fill(row(self.hessian, i), 0.0)
+
+    @method
+    def absorb(self, block: int) -> None:
+        solver = self.screen.solver
+        scan, dim, X = solver.scan, solver.record.dim, row(solver.record.history.blocks, block)
+        scan.block(self.screen.model.point, block, BLOCK)
+        for s in range(0, BLOCK, WIDTH):
+            store(self.weights, s, load(scan.terms, 2, s))
+        for side in (-1.0, 1.0):
+            for s in range(0, BLOCK, WIDTH):
+                square, z = splat(0.0), load(scan.z, 0, s)
+                for j in range(dim):
+                    square += load(X, j, s) * load(X, j, s)
+                # A range of at least 1 keeps the difference below from cancelling.
+                store(self.ends, 0, s, z + side * maximum(solver.ball * sqrt(square) - side * z, 1.0))
+            scan.link.terms(self.ends, row(X, dim), row(X, dim + 1), BLOCK, self.terms)
+            for s in range(0, BLOCK, WIDTH):
+                u, start = load(self.ends, 0, s) - load(scan.z, 0, s), load(scan.terms, 0, s)
+                rise = load(self.terms, 0, s) - start * (1 + 10 * ROUNDING) - u * load(scan.terms, 1, s)
+                store(self.weights, s, minimum(maximum(1.999 * rise / (u * u), 0.0), load(self.weights, s)))
+        for j in range(dim):
+            for s in range(0, BLOCK, WIDTH):
+                store(scan.scaled, j, s, load(self.weights, s) * load(X, j, s))
+        add_products(self.hessian, scan.scaled, dim, X, dim, BLOCK, False)
+
+    @method
+    def tighten(self, high: Vector, arms: Matrix, count: int) -> None:
+        """Lower each arm's bound to its largest x.theta over an ellipsoid that holds minorant and ball, if less."""
+        screen, solver = self.screen, self.screen.solver
+        anchor, square = screen.model.point, solver.ball**2
+        norm = dot(anchor, anchor)
+        loss = screen.value * (1 - ROUNDING) - screen.multiplier * norm / 2
+        stale = self.rows == 0 or solver.rows > 1.02 * self.rows + BLOCK
+        while stale and self.rows < solver.rows:
+            self.absorb(self.rows // BLOCK)
+            self.rows += BLOCK
+        for k in range(len(_WEIGHTS)):
+            root = self.narrow if k == 0 else self.middle if k == 1 else self.wide
+            if stale:
+                self.multipliers[k] = _WEIGHTS[k] * 2 * (solver.level_high - solver.floor_high) / square
+                invert(root, self.hessian, self.multipliers[k] + solver.penalty, solver.metric)
+            nu = self.multipliers[k]
+            combine(self.centre, 1.0, screen.model.gradient, nu + solver.penalty, anchor)
+            to_white(self.white, root, self.centre)
+            from_white(self.centre, root, self.white)
+            combine(self.centre, 1.0, anchor, -1.0, self.centre)
+            rise = dot(self.white, self.white) + 2 * (solver.level_high - loss) + nu * (square - norm)
+            radius = math.sqrt(rise) * (1 + 1e-13 * inverse_trace(root) * trace(screen.model.hessian))
+            for s in range(0, count, WIDTH):
+                bound = radius * sqrt(inverse_forms(root, arms, s))
+                for j in range(len(arms)):
+                    bound += self.centre[j] * load(arms, j, s)
+                store(high, s, minimum(bound, load(high, s)))
