@@ -176,9 +176,8 @@ class ConfidenceSequence(Updatable):
 
             if margin(1e-6) >= 0:
                 return 1.0
-            result = (
-                math.exp(-brentq(margin, 1e-6, _MOST_CONFIDENCE, xtol=1e-9)) if margin(_MOST_CONFIDENCE) > 0 else 0.0
-            )
+            excluded = margin(_MOST_CONFIDENCE) <= 0
+            result = 0.0 if excluded else math.exp(-brentq(margin, 1e-6, _MOST_CONFIDENCE, xtol=1e-9))
             self._warn(False)
             return result
 

@@ -13,38 +13,38 @@ class Farthest(State):
     factor: Matrix  # `find` turns its rows into the principal semi-axes for a radius of 1
     spare: Matrix
     squares: Vector  # of the semi-axes' lengths
-    parts: Vector  # of the centre along each
+    offsets: Vector  # of the centre along each
     longest: int
 
     def __init__(self, dim: int) -> None:
         self.factor, self.spare = zeros(dim, dim), zeros(dim, 1)
-        self.squares, self.parts = zeros(2, dim)
+        self.squares, self.offsets = zeros(2, dim)
 
     @method
     def find(self, out: Vector, centre: Vector, radius: float) -> None:
-        """The point is centre + sum_i parts_i squares_i / (mu - squares_i) axis_i, for the one mu above every square
+        """The point is centre + sum_i offsets_i squares_i / (mu - squares_i) axis_i, for the one mu above every square
         that puts it on the boundary."""
-        axes, squares, parts, top = self.factor, self.squares, self.parts, 0
+        axes, squares, offsets, top = self.factor, self.squares, self.offsets, 0
         orthogonalise(axes, self.spare)
         for i in range(len(axes)):
             length = math.sqrt(dot(row(axes, i), row(axes, i))) + 1e-150
-            squares[i], parts[i] = (radius * length) ** 2, dot(row(axes, i), centre) / length
+            squares[i], offsets[i] = (radius * length) ** 2, dot(row(axes, i), centre) / length
             top = i if squares[i] > squares[top] else top
         self.longest, size = top, math.sqrt(squares[top])
-        parts[top] = math.copysign(max(abs(parts[top]), 1e-12 * size), parts[top])  # or no such mu need exist
-        t = abs(parts[top]) * size  # mu - squares[top]; from below, Newton's method on 1/norm never overshoots
+        offsets[top] = math.copysign(max(abs(offsets[top]), 1e-12 * size), offsets[top])  # or no such mu need exist
+        t = abs(offsets[top]) * size  # mu - squares[top]; from below, Newton's method on 1/norm never overshoots
         for _ in range(100):
             square = rate = 0.0
             for i in range(len(axes)):
                 gap = t + (squares[top] - squares[i])
-                term = (parts[i] / gap) ** 2 * squares[i]
+                term = (offsets[i] / gap) ** 2 * squares[i]
                 square, rate = square + term, rate + term / gap
             if not square > 1 + 1e-13:
                 break
             t += square * (math.sqrt(square) - 1) / rate
         copy(out, centre)
         for i in range(len(axes)):
-            weight = radius * math.sqrt(squares[i]) * parts[i] / (t + (squares[top] - squares[i]))
+            weight = radius * math.sqrt(squares[i]) * offsets[i] / (t + (squares[top] - squares[i]))
             combine(out, 1.0, out, weight if size > 0 else 0.0, row(axes, i))
 
     @method
