@@ -60,6 +60,8 @@ def test_the_screen_brackets_every_arm(case, share):
             screen.upper(cut, columns, 1, True)
             screen.upper(whole, columns, 1, False)
             assert whole[0] == pytest.approx(screen.outer(arm), rel=1e-6)
+            if cs.norm_bound and not solver.frame.whitened:
+                agent.minorant.tighten(cut, columns, 1)
             assert_holds(screen.lower(arm), min(cut[0], whole[0]), x, problem, radius)
 
 
@@ -76,6 +78,20 @@ def test_the_screen_closes_in(family, S):
         low, value = agent.screen.lower(arm), problem.reach(x, radius)[0]
         assert low <= value <= high[0] < value + 0.01
         assert value - low < 0.01 or S == 2.02
+
+
+@pytest.mark.parametrize("family", SCREENED, ids=str)
+@pytest.mark.parametrize("n", [0, 30, 100, 3000])
+def test_the_minorant_lies_below_the_loss_over_the_whole_ball(family, n):
+    X, y, _ = sample(family, n + 20, norm=3.0)
+    agent = screened(ConfidenceSequence(family, dim=3, norm_bound=4.0), X, y, 0.5)
+    agent.minorant.tighten(zeros(1), zeros(3, 1), 1)
+    problem, anchor = sets.Problem(twin_family(family), X, y), agent.screen.model.point[:3]
+    points = 4 * unit_ball(np.random.default_rng(0), 500, 3)
+    steps, slope = points - anchor, problem.derivatives(anchor)[0]
+    rises = np.array([problem.excess(point) for point in points]) - problem.excess(anchor) - steps @ slope
+    shares = np.sum(steps @ agent.minorant.hessian[:3, :3] * steps, axis=1) / 2 / rises
+    assert 0.5 < shares.max() <= 1
 
 
 @given(
@@ -136,7 +152,7 @@ def iterate(solver, x, level, source, check):
         check()
         if not solver.step @ solver.step > 0:
             break
-        solver.advance(level, np.inf)
+        solver.advance(level, np.inf, False)
     return used
 
 
@@ -193,7 +209,7 @@ def check_kept(cs, X, y, old, more):
     for x in more[:3]:
         if (arm := converted(solver, x)) is not None and arm.any() and not agent.set.unbounded(arm):
             agent.set.begin(arm)
-            agent.start(arm)
+            agent.screen.aim(arm)
             solver.maximise(arm, 0.05, 0.0, -np.inf, np.inf)
             if solver.certified:
                 kept.keep(arm)
