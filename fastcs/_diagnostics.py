@@ -1,4 +1,4 @@
-"""What a fit says about its own data: undetermined coefficients, and noise beyond the family's."""
+"""What a fit says about its own data: undetermined coefficients, noise beyond the family's, and sorted rows."""
 
 import math
 
@@ -10,6 +10,11 @@ from fastcs.engine.likelihood import LikelihoodRegion
 from fastcs.families import Family, Poisson
 
 _ALARM = 5.0  # standard errors
+CONTRADICTED = (
+    "the data contradict the model: the rows may be sorted by their outcome, norm_bound may be too small, or the "
+    "family may be wrong. The set is kept from collapsing, but its guarantee may not hold"
+)
+SORTED = "the rows seem to be sorted by their outcome, which voids the guarantee: give them in the order they arose"
 
 
 class ModelWarning(UserWarning):
@@ -73,3 +78,18 @@ def overdispersion(family: Family, region: Region) -> str | None:
                 f"Poisson(dispersion={found:.2g}) or more"
             )
     return None
+
+
+def is_sorted(family: Family, region: Region) -> bool:
+    """Whether real or count outcomes only ever move one way, in steps too small for the noise to have allowed that.
+
+    A Bayesian forecaster's total loss does not depend on the order, so it cannot notice this itself.
+    """
+    stream = region.stream
+    if stream.n < 30 or min(stream.rises, stream.falls) > 0 or stream.rises + stream.falls < 3:
+        return False
+    if isinstance(region, GaussianRegion):
+        noise = abs(region.moments.factor[-1, stream.dim]) / math.sqrt(stream.n)
+    else:
+        noise = math.sqrt(stream.travel) / 2 if isinstance(family, Poisson) else 0.0
+    return stream.travel / stream.n < 0.5 * noise

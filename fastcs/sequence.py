@@ -1,15 +1,17 @@
 """Confidence sequences."""
 
+import contextlib
 import functools
 import math
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcs import _checks
-from fastcs._diagnostics import ModelWarning, least_norm, overdispersion
+from fastcs._diagnostics import CONTRADICTED, SORTED, ModelWarning, is_sorted, least_norm, overdispersion
 from fastcs._learner import Updatable, chunks
 from fastcs._numba.lanes import padded
 from fastcs.engine.gaussian import GaussianRegion, Moments
@@ -20,7 +22,7 @@ from fastcs.families import Family, Gaussian
 from fastcs.rules import RULES, Mixture, Rule
 
 TOLERANCE = 1e-6  # how far a bound may err outwards, relative to its distance from x.estimate
-_MOST_CONFIDENCE = 745.0  # exp(-745) is the least positive double
+_LEAST_CONFIDENCE, _MOST_CONFIDENCE = 2e-6, 745.0  # exp(-745) is the least positive double
 
 
 class Summary(str):
@@ -71,7 +73,8 @@ class ConfidenceSequence(Updatable):
         self._stream.confidence = -math.log(self._delta)
         super().__init__(family, self._stream)
         self._rule, self._shape, self._size = rule, family.shape(dim), dim * family.logits
-        self._checked = 0  # rows at the last test for overdispersion
+        self._checked, self._contradicted = 0, False  # rows at the last test for overdispersion
+        self._overdispersed: str | None = None
 
     def _settings(self) -> dict[str, Any]:
         return dict(family=self.family, dim=self.dim, delta=self.delta, norm_bound=self.norm_bound, rule=self.rule)
@@ -94,27 +97,26 @@ class ConfidenceSequence(Updatable):
 
         On separated data there is none, and this is a finite point within 1e-6 of the infimum.
         """
-        with self._lock:
-            theta = self._fit().estimate[: self._size].reshape(-1, self.dim).copy()
-            return least_norm(theta, self._region).reshape(self._shape)
+        with self._query():
+            return self._estimate()
 
     @property
     def level(self) -> float:
         """The largest loss in the set."""
-        with self._lock:
-            return self._fit().level + self._stream.offset
+        with self._query() as region:
+            return region.level + self._stream.offset
 
     @property
     def radius(self) -> float:
         """level - loss(estimate), in nats."""
-        with self._lock:
-            return self._fit().level - self._region.floor
+        with self._query() as region:
+            return region.level - region.floor
 
     @property
     def separated(self) -> bool:
         """Whether the loss has no minimiser, because some direction fits ever better the further it goes."""
-        with self._lock:
-            return self._fit().separated
+        with self._query() as region:
+            return region.separated
 
     @property
     def contradicted(self) -> bool:
@@ -126,32 +128,26 @@ class ConfidenceSequence(Updatable):
     def loss(self, theta: ArrayLike) -> float:
         """The negative log-likelihood of the rows so far; under an ellipsoid rule, with its ridge penalty."""
         with self._lock:
+            self._stream.threshold.settle(self.n, self._stream.confidence)
             return self._region.loss(self._parameter(theta)) + self._stream.offset
 
     def contains(self, theta: ArrayLike) -> bool:
         """Whether a parameter is in the set now."""
-        with self._lock:
-            point, region = self._parameter(theta), self._fit()
+        with self._query() as region:
+            point = self._parameter(theta)
             return self._in_ball(point) and region.loss(point) <= region.level + 1e-13 * abs(region.level)
 
     def interval(self, x: ArrayLike | None = None) -> tuple[Any, Any]:
         """The range of x.theta over the set. A stack of directions gives two arrays, as does no x: all coefficients."""
-        with self._lock:
-            directions, shape = self._directions("x", x)
-            region, (low, high) = self._fit(), np.empty((2, len(directions)))
-            for part in chunks(len(directions)):
-                region.intervals(directions[part], TOLERANCE, low[part], high[part])
-            self._warn(False)
-        return (low.reshape(shape), high.reshape(shape)) if shape else (low.item(), high.item())
+        with self._query():
+            return self._interval(x)
 
     def maximize(self, x: ArrayLike) -> tuple[float, np.ndarray]:
         """The largest x.theta over the set, and a parameter in it that attains that. If it is inf: the estimate."""
-        with self._lock:
-            direction = self._parameter(x, "x")[: self._size]
-            value = self._fit().bound(direction, 1.0, TOLERANCE)
-            theta = self._region.reached[: self._size].reshape(self._shape).copy()
-            self._warn(False)
-            return value, theta if value < math.inf else self.estimate
+        with self._query() as region:
+            value = region.bound(self._parameter(x, "x")[: self._size], 1.0, TOLERANCE)
+            theta = region.reached[: self._size].reshape(self._shape).copy()
+            return value, theta if value < math.inf else self._estimate()
 
     def p_value(self, theta: ArrayLike, *, equals: float | None = None) -> float:
         """The least delta at which the set excludes a parameter now. It is valid at any stopping time.
@@ -160,8 +156,8 @@ class ConfidenceSequence(Updatable):
         """
         from scipy.optimize import brentq  # slow to import
 
-        with self._lock:
-            point, region = self._parameter(theta), self._fit()
+        with self._query() as region:
+            point = self._parameter(theta)
             if equals is None:
                 target = region.loss(point) if self._in_ball(point) else math.inf
             else:
@@ -171,15 +167,20 @@ class ConfidenceSequence(Updatable):
 
             def margin(confidence: float) -> float:
                 region.fit(confidence, 0.0)
-                reach = region.level if equals is None else region.bound(point[: self._size], sign, 1e-8)
+                reach = region.level if equals is None else region.bound(point[: self._size], sign, TOLERANCE / 10)
                 return math.atan(reach - target) if target < math.inf else -1.0
 
-            if margin(1e-6) >= 0:
-                return 1.0
-            excluded = margin(_MOST_CONFIDENCE) <= 0
-            result = 0.0 if excluded else math.exp(-brentq(margin, 1e-6, _MOST_CONFIDENCE, xtol=1e-9))
-            self._warn(False)
-            return result
+            # Outwards from the usual levels, where the solves are easiest.
+            inner, outer = 1.0, 4.0
+            while margin(inner) >= 0:
+                if inner <= _LEAST_CONFIDENCE:
+                    return 1.0
+                inner, outer = inner / 100, inner
+            while margin(outer) < 0:
+                if outer >= _MOST_CONFIDENCE:
+                    return 0.0
+                inner, outer = outer, 4 * outer
+            return math.exp(-brentq(margin, inner, outer, xtol=1e-9))
 
     def track(
         self,
@@ -197,7 +198,7 @@ class ConfidenceSequence(Updatable):
         With `intersect`, each is the tightest of this call's so far, which is just as valid.
         """
         every, tol = _checks.count("every", every), _checks.number("tol", tol, 1e-10, 1)
-        with self._lock:
+        with self._query(None) as region:
             known = list(self._columns)
             try:
                 rows, outcomes = self._accept(X, y)
@@ -206,19 +207,18 @@ class ConfidenceSequence(Updatable):
             except (TypeError, ValueError):
                 self._columns[:] = known
                 raise
-            (low, high), contradicted = np.empty((2, looks, len(stack))), False
+            low, high = np.empty((2, looks, len(stack)))
             for part in chunks(looks):
                 span = slice(part.start * every, part.stop * every)
-                contradicted |= self._region.track(rows[span], outcomes[span], stack, tol, low[part], high[part])
+                self._contradicted |= region.track(rows[span], outcomes[span], stack, tol, low[part], high[part])
             self.update(rows[looks * every :], outcomes[looks * every :])
-            self._region.fit(self._stream.confidence, tol)
-            self._warn(contradicted)
+            region.fit(self._stream.confidence, tol)
         return (np.maximum.accumulate(low), np.minimum.accumulate(high)) if intersect else (low, high)
 
     def summary(self) -> str:
         """A table of the coefficients and their bounds."""
-        with self._lock:
-            estimate, (low, high), n = self.estimate, self.interval(), self.n
+        with self._query():
+            estimate, (low, high), n = self._estimate(), self._interval(None), self.n
         names = self.columns or [f"x{j}" for j in range(self.dim)]
         if estimate.ndim == 2:
             names = [f"class {k + 1}: {name}" for k in range(len(estimate)) for name in names]
@@ -237,28 +237,41 @@ class ConfidenceSequence(Updatable):
     def _region(self) -> Region:
         return self._new_region()
 
-    def _fit(self) -> Region:
-        self._region.fit(self._stream.confidence, 0.0)
-        self._warn(self._region.contradicted)
-        return self._region
+    @contextlib.contextmanager
+    def _query(self, tol: float | None = 0.0) -> Iterator[Region]:
+        """Hold the lock and fit the region (unless tol is None); afterwards, warn the caller of any doubts."""
+        with self._lock:
+            region = self._region
+            if tol is not None:
+                region.fit(self._stream.confidence, tol)
+            self._contradicted = tol is not None and region.contradicted
+            yield region
+            for message, category in self._doubts():
+                warnings.warn(message, category, stacklevel=4)
 
-    def _warn(self, contradicted: bool) -> None:
-        """Tell the user of whatever makes the answers doubtful."""
-        warn = functools.partial(warnings.warn, stacklevel=4)
+    def _doubts(self) -> Iterator[tuple[str, type[Warning]]]:
         if self._region.unsettled:
             self._region.unsettled = 0
-            warn("a solve did not converge: the bounds are still valid, but may be wider than needed", RuntimeWarning)
-        if contradicted:
-            warn(
-                "the data contradict the model: the rows may be sorted by their outcome, norm_bound may be too small, "
-                "or the family may be wrong. The set is kept from collapsing, but its guarantee may not hold",
-                ModelWarning,
-            )
+            yield "a solve did not converge: the bounds are still valid, but may be wider than needed", RuntimeWarning
+        if self._contradicted:
+            yield CONTRADICTED, ModelWarning
+        elif is_sorted(self.family, self._region):
+            yield SORTED, ModelWarning
         if self.n > 1.1 * self._checked:  # it takes a pass over the rows
-            self._checked = self.n
-            if problem := overdispersion(self.family, self._region):
-                self._checked = 0
-                warn(problem, ModelWarning)
+            self._checked, self._overdispersed = self.n, overdispersion(self.family, self._region)
+        if self._overdispersed:
+            yield self._overdispersed, ModelWarning
+
+    def _estimate(self) -> np.ndarray:
+        theta = self._region.estimate[: self._size].reshape(-1, self.dim).copy()
+        return least_norm(theta, self._region).reshape(self._shape)
+
+    def _interval(self, x: Any) -> tuple[Any, Any]:
+        directions, shape = self._directions("x", x)
+        low, high = np.empty((2, len(directions)))
+        for part in chunks(len(directions)):
+            self._region.intervals(directions[part], TOLERANCE, low[part], high[part])
+        return (low.reshape(shape), high.reshape(shape)) if shape else (low.item(), high.item())
 
     def _in_ball(self, point: np.ndarray) -> bool:
         return bool(math.hypot(*point) <= self._stream.ball * (1 + 1e-12))

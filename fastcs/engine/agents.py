@@ -112,9 +112,11 @@ class RecordAgent(SetAgent):
 
     def watch(self) -> None:
         """Start the running loss, once `truth` is set."""
+        self.watching, self.truth_loss = True, 0.0
         if self.record.n:
             self.make_region()
-        self.watching, self.truth_loss = True, self.region.loss(self.truth) if self.record.n else 0.0
+            penalty = self.record.threshold.penalty * float(self.truth @ self.truth) / 2
+            self.truth_loss = self.region.loss(self.truth) - penalty
 
     @method
     def observe(self, x: Vector, y: float) -> None:

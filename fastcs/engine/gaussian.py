@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcs._numba import Matrix, Vector, interpret, method
 from fastcs._numba.lanes import row, zeros
-from fastcs.engine.interfaces import Region, Stream, Threshold
+from fastcs.engine.interfaces import Region, Stream, Threshold, count_row
 from fastcs.engine.linalg import apply, combine, copy, dot, fill, orthogonalise
 from fastcs.engine.newton import ROUNDING, Newton, corner
 from fastcs.engine.triangular import RANK_TOLERANCE, insert, unwhiten, whiten
@@ -15,7 +15,7 @@ from fastcs.engine.triangular import RANK_TOLERANCE, insert, unwhiten, whiten
 class Moments(Stream):
     """The stream of a Gaussian sequence. RSS(theta) = |R theta - z|^2 + r^2, where factor = [[R, z], [0, r]]."""
 
-    lasting = ("n", "offset", "factor", "size")
+    lasting = (*Stream.lasting, "factor", "size")
     variance: float  # 0 if unknown
     constant: float
     size: float  # sum y^2
@@ -39,7 +39,7 @@ class Moments(Stream):
         self.entry[self.dim] = y
         insert(self.factor, self.entry)
         self.size += y * y
-        self.n += 1
+        count_row(self, y)
         self.offset = self.n * self.constant
 
 
@@ -115,6 +115,7 @@ class GaussianRegion(Region):
     unit: float
     squares: float
     radius: float
+    inset: float
     cut: _Cut  # made when the ball first matters
     cutting: bool
     entry: Vector
@@ -162,15 +163,17 @@ class GaussianRegion(Region):
             floor = 2 * self.unit * self.cut.floor_high
         self.floor = self.from_squares(floor)
         self.level = self.floor + self.radius_scale * max(threshold.absolute - self.floor, threshold.relative)
+        self.contradicted = -math.inf < threshold.absolute < self.floor
         if moments.variance > 0:
             self.squares = 2 * moments.variance * self.level
-        elif n > self.rank:
-            self.squares = n / (2 * math.pi * math.e) * math.exp(min(2 * self.level / n, 700.0))
         else:
-            self.level = self.squares = math.inf
-        self.contradicted = -math.inf < threshold.absolute < self.floor and self.level < math.inf
+            self.contradicted &= n > self.rank and floor > 1e4 * RANK_TOLERANCE**2 * size
+            self.squares = n / (2 * math.pi * math.e) * math.exp(2 * self.level / n) if n > self.rank else math.inf
+        # Bounds come from a set that is larger by the rounding in RSS, and points from one that is not.
+        self.inset = math.sqrt(max(self.squares - residual, 0.0))
         self.squares += ROUNDING * (self.squares + 0.1 * math.sqrt((size + 1e-300) * self.squares))
         self.radius = math.sqrt(self.squares - residual)
+        self.level = self.from_squares(self.squares) if self.squares < math.inf else math.inf
 
     @method
     def support(self, x: Vector, tol: float, theta: Vector) -> float:
@@ -184,7 +187,7 @@ class GaussianRegion(Region):
             centre, white[dim] = -white[dim], 0.0  # the column of z has collected -x.estimate
             width = math.sqrt(dot(white, white))
             for j in range(dim):
-                theta[j] = top[j, dim] + self.radius * white[j] / width
+                theta[j] = top[j, dim] + self.inset * white[j] / width
             unwhiten(theta, top, theta)
             if dot(theta, theta) <= ball * ball:
                 return centre + self.radius * width

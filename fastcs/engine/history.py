@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcs._numba import Indices, State, Tensor, Vector, interpret, method
 from fastcs._numba.lanes import zeros
-from fastcs.engine.interfaces import Link, Stream, Threshold
+from fastcs.engine.interfaces import Link, Stream, Threshold, count_row
 from fastcs.engine.linalg import dot
 
 BLOCK = 64  # rows per block
@@ -123,4 +123,4 @@ class Record(Stream):
         self.threshold.observe(x, y)
         self.history.add(x, y, 1)
         self.offset += self.link.constant(y)
-        self.n += 1
+        count_row(self, y)

@@ -9,7 +9,7 @@ the negative log-likelihood of each outcome under a mean equal to itself.
 import math
 from typing import ClassVar
 
-from fastcs._numba import Matrix, State, Vector, interpret, kernel, method
+from fastcs._numba import Matrix, State, Vector, inline, interpret, kernel, method
 from fastcs._numba.lanes import row, zeros
 
 LARGEST_ENTRY = 1e100  # squares and products of larger numbers could overflow
@@ -66,9 +66,9 @@ class Threshold(State):
 
     absolute: float  # -inf where unused
     relative: float  # positive, so that the set is never a point
-    ridge: float  # constant, and 0 where unused
+    ridge: float  # 0 where unused, and otherwise positive from the start
     ridged: float
-    penalty: float  # constant. Gaussian only: the loss itself includes penalty |theta|^2 / 2
+    penalty: float  # the loss itself includes penalty |theta|^2 / 2. It never falls; for a Gaussian it is constant
 
     @method
     def observe(self, x: Vector, y: float) -> None:
@@ -143,11 +143,23 @@ def acceptable_outcome(learner: Learner, y: float) -> bool:
 class Stream(Learner):
     """What a confidence sequence has seen: its data and its rule's state."""
 
-    lasting: ClassVar[tuple[str, ...]] = ("n", "offset")
+    lasting: ClassVar[tuple[str, ...]] = ("n", "offset", "previous", "rises", "falls", "travel")
     threshold: Threshold
     confidence: float  # log(1/delta)
     ball: float  # the radius of the ball that cuts the set; inf where none does
     offset: float  # negative log-likelihood less loss
+    previous: float  # the last outcome, and how often and how far in all the outcomes have moved: sorting shows there
+    rises: int
+    falls: int
+    travel: float
+
+
+@inline
+def count_row(stream: Stream, y: float) -> None:
+    change = y - stream.previous if stream.n else 0.0
+    stream.rises += change > 0
+    stream.falls += change < 0
+    stream.previous, stream.travel, stream.n = y, stream.travel + abs(change), stream.n + 1
 
 
 class Region(State):

@@ -9,7 +9,7 @@ from fastcs.engine.history import BLOCK, Record
 from fastcs.engine.hull import Hull
 from fastcs.engine.interfaces import Region
 from fastcs.engine.level_set import LevelSet
-from fastcs.engine.linalg import copy, copy_root, fill
+from fastcs.engine.linalg import copy, copy_root, dot, fill
 from fastcs.engine.newton import Quadratic
 from fastcs.engine.scan import Scan
 from fastcs.engine.solver import COARSE, Solver
@@ -24,6 +24,8 @@ class Fit(State):
 
     solver: Solver
     rows: int  # the anchor's
+    reach: float
+    far: float
     anchor: Vector
     n: int  # the rows and tolerance of the last fit
     tol: float
@@ -41,8 +43,12 @@ class Fit(State):
         kept, rows = solver.prepare(), 0 if history.merging else BLOCK
         while 0 < 2 * rows <= history.size:
             rows *= 2
-        if rows != self.rows or not kept:
+        # The anchor is found with these bounds rounded up, so that few later rows can change it.
+        reach, far, rough = solver.reach, solver.far, math.ldexp(1.0, math.frexp(solver.reach)[1])
+        rough_far = math.ldexp(1.0, math.frexp(far)[1]) if solver.ball < math.inf else 0.0
+        if rows != self.rows or rough != self.reach or rough_far != self.far or not kept:
             self.rows, solver.centred = rows, False
+            self.reach, self.far = solver.reach, solver.far = rough, rough_far
             fill(self.anchor, 0.0)
             for shift in (12, 8, 4, 0):  # most iterations then fall on short prefixes
                 if rows >> shift >= BLOCK * (4 if shift else 1):
@@ -50,7 +56,7 @@ class Fit(State):
                     self.restart(1e-2)
                     if solver.bounded or solver.ball < math.inf or not shift:
                         copy(self.anchor, solver.inner)
-            solver.rows = history.size
+            solver.rows, solver.reach, solver.far = history.size, reach, far
             if rows:
                 solver.centre(self.anchor)
         self.settled = self.restart(gap)
@@ -145,4 +151,4 @@ class LikelihoodRegion(Region):
         for block in range((size + BLOCK - 1) // BLOCK):
             part = self.plain.block(theta, block, min(BLOCK, size - block * BLOCK)) - lost
             value, lost = value + part, ((value + part) - value) - part
-        return value
+        return value + self.stream.threshold.penalty * dot(theta, theta) / 2

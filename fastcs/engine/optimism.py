@@ -238,16 +238,14 @@ class Optimist(RecordAgent):
             self.unsettled += 1
             solver.high = solver.low
         elif solver.high - solver.low > max(gap / 3, slack) and below < solver.high and solver.low < above:
-            solver.high = solver.low  # as narrow as rounding allows
+            if solver.level_high - solver.level_low <= 16 * solver.rounding:  # as narrow as rounding allows
+                solver.high = solver.low
         elif self.pressure > 0.7 and solver.certified and solver.high > solver.low:
             kept.keep(x)
         copy(row(self.trials, i), solver.trial)
-        notes[_TIER, i], notes[_MULTIPLIER, i], low[i], high[i] = (
-            solver.tier,
-            solver.multiplier,
-            solver.low,
-            solver.high,
-        )
+        notes[_TIER, i], notes[_MULTIPLIER, i], low[i] = solver.tier, solver.multiplier, solver.low
+        if solver.high < high[i] - slack / 10 or high[i] > low[i] + slack:  # else keep the screen's order among ties
+            high[i] = solver.high
         for s in range(0, self.count, WIDTH):  # a point of the set is a lower bound for every arm
             value = splat(0.0)
             for j in range(self.dim):

@@ -51,7 +51,7 @@ class Screen(State):
     white: Vector
 
     def __init__(self, solver: Solver) -> None:
-        dim = solver.record.dim
+        dim = len(solver.model.hessian)
         self.solver, self.model, self.inverse = solver, Quadratic(dim), zeros(2, dim, dim)
         self.step, self.centre, self.slope, self.spare, self.along, self.white = zeros(6, dim)
 
@@ -152,7 +152,8 @@ class Screen(State):
                 plain = splat(0.0)
                 for j in range(len(arms)):
                     plain += load(arms, j, s) * load(arms, j, s) * (1 / solver.metric[j])
-                bound = minimum(bound, ball * sqrt(plain))
+                # A trace more for the less known arms breaks the ties that the ball alone would leave.
+                bound = minimum(bound, ball * sqrt(plain) * (1.0 + 1e-12 * square / (square + plain + 1e-300)))
             store(out, s, bound)
 
     @method

@@ -104,7 +104,7 @@ class Solver(Newton):
         self.rounding = ROUNDING * (abs(model.value) + 0.1 * logit * math.sqrt(1 + abs(trace(model.hessian))))
         if self.ball == math.inf:
             self.far = _HORIZON * (1 + logit)
-        useful = abs(model.value - self.level_low) < 2.5 * tolerance  # near the set's boundary
+        useful = model.value < self.level_low + 2.5 * tolerance  # not a stray point far outside the set
         if ready and self.source == EXACT and self.recurring and useful and self.credit >= self.fine.cost * self.rows:
             self.extend()
 
