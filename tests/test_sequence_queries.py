@@ -166,3 +166,18 @@ def test_true_poisson_counts_raise_no_alarm(mean):
     for n in [5, 30, 300, 3000] * 10:
         X = np.column_stack([np.ones(n), rng.normal(size=n)])
         assert fitted(Poisson(), X, outcomes(rng, Poisson(), X, [np.log(mean), 0.5]), delta=1e-4).radius > 0
+
+
+@pytest.mark.parametrize("family", [Logistic(), Multinomial(2)], ids=str)
+def test_a_p_value_far_into_the_linear_tail(family):
+    cs = fitted(family, [[-2.0]], [1])
+    assert cs.p_value([1.0], equals=100) == pytest.approx(0.05 * np.exp(cs.level - cs.loss([100.0])), rel=1e-5, abs=0)
+
+
+@pytest.mark.filterwarnings("ignore::fastcs.ModelWarning")
+@pytest.mark.parametrize("family", [Logistic(), Poisson()], ids=str)
+def test_a_p_value_when_the_estimate_is_on_the_surface_of_the_ball(family):
+    for seed in range(20):
+        X, y, _ = sample(family, 700, dim=1, seed=seed)
+        cs = fitted(family, X, y, norm_bound=0.5)
+        assert cs.p_value([1.0], equals=0) == pytest.approx(cs.p_value([0.0]), rel=1e-5, abs=0)

@@ -310,7 +310,8 @@ class Problem:
                 except np.linalg.LinAlgError:
                     break
                 point, weights[:active], step = point + solution[:p], solution[p:], solution[:p]
-                if abs(step @ curvature @ step) < 1e-13 * (x @ (point - self.estimate)):
+                settled = abs(step @ curvature @ step) < 1e-13 * (x @ (point - self.estimate))
+                if settled and abs(gap) < 1e-10 * (level - self._least) + 1e-14 * level:
                     if weights.min() >= 0 and np.linalg.norm(point) <= S * (1 + 1e-12):
                         return point
                     break
