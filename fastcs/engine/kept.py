@@ -5,13 +5,14 @@ import math
 import numpy as np
 
 from fastcs._numba import Matrix, State, Tensor, Vector, method
-from fastcs._numba.lanes import WIDTH, iota, largest, load, maximum, row, splat, store, where, zeros
+from fastcs._numba.lanes import WIDTH, load, row, store, zeros
 from fastcs.engine.curvature import descent
-from fastcs.engine.linalg import apply, combine, copy, dot, fill
+from fastcs.engine.linalg import apply, combine, copy, dot, fill, nearest
+from fastcs.engine.newton import ball_descent, confine, plain_vagueness
 from fastcs.engine.scan import project
 from fastcs.engine.solver import Solver
 
-_SLOTS, _MEMORY = 64, 2**26
+_SLOTS, _MEMORY = 128, 2**26
 _SAME = 0.995  # the cosine above which a new solve replaces a kept one
 
 
@@ -27,8 +28,7 @@ class Kept(State):
     slopes: Matrix
     bottoms: Vector
     inverses: Tensor  # C^T of `linalg.invert`; one solve a row from here on
-    starts: Matrix
-    details: Matrix  # multiplier, slope error, shrink, leverage
+    details: Matrix  # multiplier, slope error, shrink, leverage, plain slope error
     z: Matrix
     terms: Matrix
     outcomes: Vector
@@ -40,10 +40,10 @@ class Kept(State):
     def __init__(self, solver: Solver) -> None:
         dim = solver.record.dim
         slots = max(1, min(_SLOTS, _MEMORY // (8 * dim * dim)))
-        self.solver, self.inverses, self.starts = solver, zeros(slots, dim, dim), zeros(slots, dim)
+        self.solver, self.inverses = solver, zeros(slots, dim, dim)
         self.directions, self.points, self.slopes = zeros(3, dim, slots)
         self.bottoms, self.outcomes, self.ones = zeros(3, slots)
-        self.details, self.z, self.terms = np.zeros((slots, 4)), zeros(1, slots), zeros(3, slots)
+        self.details, self.z, self.terms = np.zeros((slots, 5)), zeros(1, slots), zeros(3, slots)
         self.slope, self.along, self.white = zeros(3, dim)
         self.ones += 1
 
@@ -63,33 +63,26 @@ class Kept(State):
     @method
     def nearest(self, x: Vector) -> int:
         """The solve whose direction is most like x, or -1 if there are none. Sets `cosine`."""
-        best, place = splat(-math.inf), splat(-1.0)
-        for s in range(0, self.filled, WIDTH):
-            sums = splat(0.0)
-            for j in range(len(self.directions)):
-                sums += x[j] * load(self.directions, j, s)
-            sums = where(iota() < self.filled - s, sums, -math.inf)
-            best, place = maximum(sums, best), where(sums > best, iota() + s, place)
-        top = largest(best)
-        self.cosine = top / math.sqrt(dot(x, x))
-        return int(largest(where(best >= top, place, -1.0)))
+        combine(self.along, 1 / math.sqrt(dot(x, x)), x, 0.0, x)
+        slot, square = nearest(self.directions, self.filled, self.along)
+        self.cosine = 1 - square / 2
+        return slot
 
     @method
     def keep(self, x: Vector) -> None:
         """Keep the solver's last iteration, which was for direction x and gave a certificate."""
         solver, slot = self.solver, self.nearest(x)
         if not self.cosine > _SAME:
-            slot = self.next % len(self.starts)
+            slot = self.next % len(self.inverses)
             self.next, self.filled = slot + 1, max(self.filled, slot + 1)
         scale = 1 / math.sqrt(dot(x, x))
         for j in range(len(self.points)):
             self.directions[j, slot], self.points[j, slot] = scale * x[j], solver.model.point[j]
             self.slopes[j, slot] = solver.slope[j]
             copy(row(self.inverses, slot, j), row(solver.inverse, 1, j))
-        copy(row(self.starts, slot), solver.trial)
         details = row(self.details, slot)
         self.bottoms[slot], details[0], details[1] = solver.bottom, solver.multiplier, solver.vagueness
-        details[2], details[3] = solver.shrink, solver.leverage
+        details[2], details[3], details[4] = solver.shrink, solver.leverage, plain_vagueness(solver)
 
     @method
     def bound(self, x: Vector, slot: int) -> float:
@@ -106,4 +99,20 @@ class Kept(State):
             return math.inf
         combine(self.white, tau, self.along, -1.0, self.white)
         a = math.sqrt(dot(self.white, self.white)) + details[1]
-        return centre + (room + descent(a * details[2], details[3], self.solver.far)) / tau
+        gain = descent(a * details[2], details[3], self.solver.far)
+        if a * details[3] > 1 and self.solver.ball < math.inf:
+            combine(self.slope, tau, x, -1.0, self.slope)
+            gain = min(gain, ball_descent(self.solver, self.slope, details[0], details[4]))
+        return centre + (room + gain) / tau
+
+    @method
+    def start(self, out: Vector, slot: int) -> None:
+        """After `bound`: the kept point, moved by as much of its Newton step as can be trusted."""
+        W, square = row(self.inverses, slot), 0.0
+        for j in range(len(W)):
+            out[j] = dot(row(W, j), self.white)
+            square += out[j] * out[j]
+        share = min(1.0, 2 / (self.solver.reach * math.sqrt(square)))
+        for j in range(len(W)):
+            out[j] = self.points[j, slot] + (share * out[j] if square < math.inf else 0.0)
+        confine(self.solver, out)

@@ -3,7 +3,7 @@
 import math
 
 from fastcs._numba import Matrix, Tensor, Vector, inline, kernel
-from fastcs._numba.lanes import WIDTH, Lanes, add_totals, iota, load, row, splat, store, total, where
+from fastcs._numba.lanes import WIDTH, Lanes, add_totals, iota, largest, load, minimum, row, splat, store, total, where
 
 PIVOT_FLOOR = 1e-14  # relative to the diagonal entry; a smaller pivot is rounding error
 
@@ -171,6 +171,19 @@ def add_products(C: Matrix, A: Matrix, rows: int, B: Matrix, columns: int, lengt
                 c10, c11, c12, c13 = c10 + a1 * b0, c11 + a1 * b1, c12 + a1 * b2, c13 + a1 * b3
             add_totals(C, i, j, c00, c01, c02, c03)
             add_totals(C, i + 1, j, c10, c11, c12, c13)
+
+
+@inline
+def nearest(columns: Matrix, count: int, x: Vector) -> tuple[int, float]:
+    """Which of the first `count` columns is nearest to x, and its squared distance; (-1, inf) if there are none."""
+    least, place = splat(math.inf), splat(-1.0)
+    for s in range(0, count, WIDTH):
+        square = where(iota() < count - s, 0.0, math.inf)
+        for j in range(len(columns)):
+            square += (load(columns, j, s) - x[j]) * (load(columns, j, s) - x[j])
+        least, place = minimum(square, least), where(square < least, iota() + s, place)
+    result = -largest(-least)
+    return int(largest(where(least <= result, place, -1.0))), result
 
 
 @inline

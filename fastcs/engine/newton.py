@@ -175,6 +175,9 @@ class Newton(State):
             self.leverage = self.shrink * self.reach * math.sqrt(inverse_trace(self.inverse))
             a = self.shrink * (self.decrement + self.vagueness)
             self.gain, self.certified = descent(a, self.leverage, self.far), True
+            if a * self.leverage > 1 and self.ball < math.inf:
+                combine(self.normal, tau, x, -1.0, self.slope)
+                self.gain = min(self.gain, ball_descent(self, self.normal, self.multiplier, plain_vagueness(self)))
             self.bottom -= self.rounding
             if not aiming:
                 self.floor_low = max(self.floor_low, self.bottom - self.gain)
@@ -292,6 +295,24 @@ def retry(solver: Newton, usable: bool, level: float, tolerance: float, iteratio
     elif error > 0:
         solver.evaluate(tolerance)
     return usable or error > 0
+
+
+@kernel
+def plain_vagueness(solver: Newton) -> float:
+    """The error in the model's gradient, in the norm dual to |theta|."""
+    model, result = solver.model, 0.0
+    for i in range(len(model.remainder) * (model.error > 0)):
+        result += abs(model.remainder[i, i]) / solver.metric[i]
+    return math.sqrt(model.slope_error * result)
+
+
+@inline
+def ball_descent(solver: Newton, slope: Vector, nu: float, vagueness: float) -> float:
+    """How far the Lagrangian can fall, if all the curvature it has is the ball's."""
+    sums = splat(0.0)
+    for j in range(0, len(slope), WIDTH):
+        sums += load(slope, j) * load(slope, j) / (load(solver.metric, j) + 1e-300)
+    return (math.sqrt(total(sums)) + vagueness) ** 2 / (2 * nu)
 
 
 @inline

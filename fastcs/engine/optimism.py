@@ -19,7 +19,7 @@ from fastcs.engine.scan import project
 from fastcs.engine.screen import Screen
 from fastcs.engine.solver import COARSE, Solver
 
-_MODELS = 128
+_MODELS = 512
 _TIER, _MULTIPLIER, _DEBT, _KEPT = range(4)  # rows of `notes`
 
 
@@ -176,8 +176,10 @@ class Optimist(RecordAgent):
             if high[i] > known:
                 gather(self.arm, X, dim, i)
                 slot = kept.nearest(self.arm)
-                if kept.cosine > 0.9:
-                    notes[_KEPT, i], high[i] = slot, min(high[i], kept.bound(self.arm, slot))
+                if kept.cosine > 0.7:
+                    high[i] = min(high[i], kept.bound(self.arm, slot))
+                    notes[_KEPT, i], notes[_MULTIPLIER, i] = kept.cosine, kept.details[slot, 0]
+                    kept.start(row(self.trials, i), slot)
         for _ in range(100 * count):
             leader = best(high, count, -1)[0]
             rival, threat = best(high, count, leader)
@@ -224,14 +226,10 @@ class Optimist(RecordAgent):
         self.set.begin(x)
         solver.low, solver.high = low[i], min(solver.high, high[i])
         copy(solver.best, solver.inner)
-        slot = int(notes[_KEPT, i])
-        solver.recurring = slot >= 0
-        if notes[_TIER, i] >= 0:
+        solver.recurring = notes[_KEPT, i] > 0.9
+        if notes[_TIER, i] >= 0 or notes[_KEPT, i] > 0:
             copy(solver.model.point, row(self.trials, i))
-            solver.tier, solver.multiplier = int(notes[_TIER, i]), notes[_MULTIPLIER, i]
-        elif slot >= 0:
-            copy(solver.model.point, row(kept.starts, slot))
-            solver.multiplier = kept.details[slot, 0]
+            solver.tier, solver.multiplier = max(int(notes[_TIER, i]), COARSE), notes[_MULTIPLIER, i]
         else:
             self.screen.aim(x)
         if solver.high > solver.low and not solver.maximise(x, 0.0, max(gap / 3, slack), below, above):

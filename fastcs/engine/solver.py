@@ -8,7 +8,7 @@ from fastcs._numba import Indices, Vector, inline, kernel, method
 from fastcs._numba.lanes import WIDTH, load, row, splat, store, total
 from fastcs.engine.frame import PLAIN_LOGITS, Frame, Whitener
 from fastcs.engine.history import BLOCK, Record
-from fastcs.engine.linalg import dot, fill
+from fastcs.engine.linalg import dot, fill, nearest
 from fastcs.engine.newton import ROUNDING, Newton, trace, weighted
 from fastcs.engine.scan import Scan
 from fastcs.engine.taylor import Taylor
@@ -120,19 +120,16 @@ class Solver(Newton):
         for source in range(max(self.tier, FINE), EXACT):
             slot = 0
             if source == NEAREST:
-                least = 0.5 * U * U  # a model that is not much nearer is not worth keeping up
-                for other in range(1, self.planted):
-                    away = self.reach**2 * distance(model.point, row(fine.centres, other))
-                    if away < least:
-                        slot, least = other, away
-                U = math.sqrt(least) if slot else U
+                other, square = nearest(fine.places, self.planted, model.point)
+                if self.reach**2 * square < 0.5 * U * U:  # a model that is not much nearer is not worth keeping up
+                    slot, U = other, self.reach * math.sqrt(square)
             central = U < 1.5 and slot == 0
             if central == (source == FINE) and U < 0.9 * fine.order:
                 if not afford(self, slot):
                     result = EXACT + 1
                     continue
                 fine.measure(model, slot)
-                if model.error <= tolerance:
+                if model.error <= max(tolerance, 0.5 * abs(model.value - self.level_low)):
                     return source
         return result
 
@@ -142,7 +139,8 @@ class Solver(Newton):
         fine, slot = self.fine, self.planted
         if slot < len(fine.centres):
             self.planted += 1
-        elif slot > 1:
+        elif slot > 1 and self.credit >= 8 * fine.cost * self.rows:  # or a set too wide to cover would churn
+            self.credit /= 8
             slot = 1
             for other in range(2, self.planted):
                 slot = other if self.used[other] < self.used[slot] else slot

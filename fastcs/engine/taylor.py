@@ -36,6 +36,7 @@ class Taylor(State):
     share: Vector  # and 1/a! is 1/parent[a]! times share[a]
     ends: Indices  # the first tile of each degree
     centres: Matrix
+    places: Matrix  # the same, one a column
     blocks: Indices  # how many each model has taken in
     values: Vector
     gradients: Matrix
@@ -67,12 +68,14 @@ class Taylor(State):
         self.blocks, self.moments = np.zeros(slots, np.int64), zeros(slots * ends[-1], _TILE, pairs)
         self.offset, self.monomials, self.sums = zeros(dim), np.ones(len(table)), zeros(4, pairs)
         self.powers, self.tile, self.products = zeros(ends[-2] * _TILE, BLOCK), zeros(_TILE, BLOCK), zeros(pairs, BLOCK)
-        self.powers[0] = 1
+        self.powers[0], self.places = 1, zeros(dim, slots)
 
     @method
     def plant(self, slot: int, centre: Vector) -> None:
         """Start an empty model."""
         copy(row(self.centres, slot), centre)
+        for j in range(len(self.places)):
+            self.places[j, slot] = centre[j]
         self.blocks[slot] = 0
 
     @method
