@@ -2,8 +2,31 @@
 
 from fastcs.policies.base import Policy
 from fastcs.policies.custom import Jitted
+from fastcs.policies.ecolog import AdaOFUECOLog
+from fastcs.policies.laplace import Greedy, Thompson
+from fastcs.policies.mlogb import MLogB
+from fastcs.policies.mnl_ucb import MNLUCB, MNLUCBPlus
+from fastcs.policies.ofulog import OFULog, OFULogR
 from fastcs.policies.optimistic import OFUGLB, OFUL, OFULogPlus, Optimistic
+from fastcs.policies.uniform import Uniform
 
-NAMED = (OFULogPlus, OFUGLB, OFUL)
+NAMED = (OFULogPlus, OFUGLB, OFUL, OFULog, OFULogR, AdaOFUECOLog, MNLUCBPlus, MNLUCB, MLogB, Thompson, Greedy, Uniform)
 
-__all__ = ["NAMED", "OFUGLB", "OFUL", "Jitted", "OFULogPlus", "Optimistic", "Policy"]
+__all__ = [
+    "MNLUCB",
+    "NAMED",
+    "OFUGLB",
+    "OFUL",
+    "AdaOFUECOLog",
+    "Greedy",
+    "Jitted",
+    "MLogB",
+    "MNLUCBPlus",
+    "OFULog",
+    "OFULogPlus",
+    "OFULogR",
+    "Optimistic",
+    "Policy",
+    "Thompson",
+    "Uniform",
+]

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastcs import _checks
 from fastcs._numba import State
@@ -12,6 +13,8 @@ from fastcs.engine.gaussian import Moments
 from fastcs.engine.history import Record
 from fastcs.engine.optimism import Optimist
 from fastcs.families import Family, Gaussian, Logistic
+from fastcs.policies._arguments import multiplier, payoffs
+from fastcs.policies._softmax_optimism import SoftmaxOptimist
 from fastcs.policies.base import Policy
 from fastcs.rules import OFUGLB as OFUGLBRule
 from fastcs.rules import OFUL as OFULRule
@@ -25,23 +28,36 @@ class Optimistic(Policy):
     The arm's optimistic value is certified to be within `tol` of the best (relative to value / 100, beyond 100).
     With `exact=False` it plays a certified outer ellipsoid instead, at dim^2 an arm. `radius_scale` multiplies the
     set's radius in nats; below 1 it voids the guarantee.
+
+    A multinomial sequence needs `rewards`, one per class with class 0 first. The index is then always a bound on the
+    mean reward over an outer ellipsoid, which is refitted rarely.
     """
 
     def __init__(
-        self, cs: ConfidenceSequence, *, exact: bool = True, tol: float = 1e-6, radius_scale: float = 1.0
+        self,
+        cs: ConfidenceSequence,
+        *,
+        rewards: ArrayLike | None = None,
+        exact: bool = True,
+        tol: float = 1e-6,
+        radius_scale: float = 1.0,
     ) -> None:
         if not isinstance(cs, ConfidenceSequence):
             raise TypeError(f"cs must be a ConfidenceSequence, not {cs!r}")
         if not isinstance(exact, bool | np.bool_):
             raise TypeError(f"exact must be True or False, not {exact!r}")
-        tol, radius_scale = _checks.number("tol", tol, 1e-10), _checks.number("radius_scale", radius_scale, 1e-6, 1e6)
+        tol, radius_scale = _checks.number("tol", tol, 1e-10), multiplier(radius_scale)
+        paid = payoffs(cs.family, rewards)
         self._agent: SetAgent
         if isinstance(cs._stream, Moments):
             agent: SetAgent = GaussianOptimist(cs._stream, cs._new_region, radius_scale, bool(exact), tol)
         else:
             assert isinstance(cs._stream, Record)
-            agent = Optimist(cs._stream, cs._new_region, radius_scale, bool(exact), tol)
-        super().__init__(cs.family, agent, dict(cs=cs, exact=bool(exact), tol=tol, radius_scale=radius_scale))
+            if paid:
+                agent = SoftmaxOptimist(cs._stream, cs._new_region, radius_scale, paid["rewards"])
+            else:
+                agent = Optimist(cs._stream, cs._new_region, radius_scale, bool(exact), tol)
+        super().__init__(cs.family, agent, dict(cs=cs, **paid, exact=bool(exact), tol=tol, radius_scale=radius_scale))
         self._cs, self._lock, self._columns, self.proven = cs, cs._lock, cs._columns, radius_scale >= 1
 
     @property
@@ -68,9 +84,11 @@ class Optimistic(Policy):
 class Named(Optimistic):
     """Optimism over a sequence that the policy makes for itself from its own arguments."""
 
-    def __init__(self, cs: ConfidenceSequence, tol: float, radius_scale: float, **settings: Any) -> None:
-        super().__init__(cs, tol=tol, radius_scale=radius_scale)
-        common = {name: self._arguments[name] for name in ("tol", "radius_scale")}
+    def __init__(
+        self, cs: ConfidenceSequence, tol: float, radius_scale: float, rewards: ArrayLike | None = None, **settings: Any
+    ) -> None:
+        super().__init__(cs, rewards=rewards, tol=tol, radius_scale=radius_scale)
+        common = {name: value for name, value in self._arguments.items() if name not in ("cs", "exact")}
         self._arguments = dict(dim=cs.dim, norm_bound=cs.norm_bound, delta=cs.delta) | settings | common
 
 
@@ -85,7 +103,7 @@ class OFULogPlus(Named):
 
 
 class OFUGLB(Named):
-    """OFUGLB (Lee, Yun and Jun): optimism over the set of `rules.OFUGLB`."""
+    """OFUGLB (Lee, Yun and Jun): optimism over the set of `rules.OFUGLB`. `rewards` is as for `Optimistic`."""
 
     def __init__(
         self,
@@ -94,11 +112,12 @@ class OFUGLB(Named):
         norm_bound: float,
         delta: float = 0.05,
         family: Family = Logistic(),
+        rewards: ArrayLike | None = None,
         tol: float = 1e-6,
         radius_scale: float = 1.0,
     ) -> None:
         cs = ConfidenceSequence(family, dim=dim, delta=delta, norm_bound=norm_bound, rule=OFUGLBRule())
-        super().__init__(cs, tol, radius_scale, family=family)
+        super().__init__(cs, tol, radius_scale, rewards, family=family)
 
 
 class OFUL(Named):

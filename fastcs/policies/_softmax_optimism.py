@@ -1,0 +1,184 @@
+"""Optimism over a multinomial set: a certified outer ellipsoid, and a bound on each arm's mean reward over it."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from fastcs._numba import Matrix, Vector, inline, method
+from fastcs._numba.lanes import WIDTH, Lanes, largest, load, maximum, splat, sqrt, store, zeros
+from fastcs.engine.agents import RecordAgent, best, gather, in_ball, one_row
+from fastcs.engine.elementary import exp
+from fastcs.engine.frame import covariates
+from fastcs.engine.history import BLOCK, Record
+from fastcs.engine.interfaces import Region
+from fastcs.engine.level_set import LevelSet
+from fastcs.engine.linalg import copy, dot
+from fastcs.engine.newton import trace
+from fastcs.engine.screen import Screen
+from fastcs.engine.solver import Solver
+from fastcs.policies._fits import Schedule, logit, mark
+from fastcs.policies._softmax import Softmax, covary, entry, first_order, mean_reward
+
+
+class _Screen(Screen):
+    """With several logits, self-concordance is in terms of the range of their changes, class 0 included."""
+
+    softmax: Softmax
+
+    def __init__(self, solver: Solver, softmax: Softmax) -> None:
+        super().__init__(solver)
+        self.softmax = softmax
+
+    @method
+    def anchor(self, multiplier: float) -> None:
+        solver, C, longest = self.solver, self.softmax.covariance, splat(0.0)
+        copy(self.model.point, solver.inner)
+        solver.scan.measure(self.model, 0, solver.rows)
+        self.multiplier = multiplier
+        self.refresh()
+        for i in range(0, solver.rows, WIDTH):
+            covary(self.softmax, self.inverse, covariates(solver.frame, i // BLOCK), i % BLOCK)
+            for k in range(len(C)):
+                for j in range(k):
+                    longest = maximum(longest, load(C, k, k, 0) + load(C, j, j, 0) - 2.0 * load(C, k, j, 0))
+        self.leverage = largest(longest)
+
+
+class SoftmaxOptimist(RecordAgent):
+    """Plays from the set as it was at the last refit."""
+
+    set: LevelSet
+    screen: _Screen
+    softmax: Softmax
+    schedule: Schedule
+    holds: bool  # whether that set holds `truth`
+    height: float  # its radius
+    arm: Vector  # in parameter space
+    other: Vector
+    converted: Matrix
+
+    def __init__(
+        self, record: Record, new_region: Callable[[], Region], radius_scale: float, rewards: Sequence[float]
+    ) -> None:
+        super().__init__(record, new_region, radius_scale)
+        self.set, self.softmax = LevelSet(record, 0), Softmax(record.dim, rewards)
+        self.screen, self.schedule = _Screen(self.set.solver, self.softmax), Schedule(record.dim, record.ball)
+        self.arm, self.other = zeros(2, record.dim * record.link.logits)
+
+    def make_room(self) -> None:
+        super().make_room()
+        self.converted = zeros(self.dim, len(self.scores))
+
+    def watch(self) -> None:
+        super().watch()
+        if self.record.n:
+            self.fit()
+        self.holds = not self.record.n or self.truth_loss <= self.region.level
+
+    @method
+    def refit(self) -> None:
+        record, solver, screen = self.record, self.set.solver, self.screen
+        record.threshold.settle(record.n, record.confidence)
+        self.unsettled += not _minimise(solver)
+        if self.set.ridged:
+            self.set.ridge.penalty = record.threshold.ridge
+            self.unsettled += not _minimise(self.set.ridge)
+        self.set.bracket(self.radius_scale)
+        self.height, self.holds = solver.level_high - solver.floor_high, self.truth_loss <= solver.level_high
+        multiplier = 0.0
+        if solver.ball < math.inf:  # the ball's weight fades as the set shrinks inside it
+            multiplier = 2 * min(self.height, 1e100) / solver.ball**2
+            curvature = trace(solver.model.hessian) / math.sqrt(
+                dot(solver.metric, solver.metric) * len(screen.model.hessian)
+            )
+            multiplier *= max(multiplier / (multiplier + curvature), 1e-4)
+        screen.anchor(multiplier)
+        screen.floor()
+        screen.enclose()
+        mark(self.schedule, record.n)
+
+    @method
+    def observe(self, x: Vector, y: float) -> None:
+        _catch_up(self)
+        self.record.observe(x, y)
+        self.n = self.record.n
+        if self.watching:
+            for k in range(len(self.z)):
+                store(self.z, k, 0, splat(logit(self.truth, x, k, self.dim)))
+            self.truth_loss += one_row(self, y)
+        if self.schedule.due(x):
+            self.refit()
+
+    @method
+    def select(self) -> int:
+        _catch_up(self)
+        screen, softmax, frame, arms = self.screen, self.softmax, self.set.solver.frame, self.columns
+        for i in range(0 if frame.complete else self.count):
+            gather(self.arm, arms, self.dim, i)
+            if not frame.direction(self.other, self.arm):
+                return i
+        if frame.whitened:
+            frame.transform(self.converted, arms, 0, self.count)
+            arms = self.converted
+        for s in range(0, self.count, WIDTH):
+            covary(softmax, screen.inverse, arms, s)
+            index = splat(0.0)
+            if screen.radius < 1e100:
+                index = _ceiling(softmax, mean_reward(softmax, screen.centre, arms, s), screen.radius)
+            else:  # no arm is bounded yet: play the least known
+                for k in range(len(softmax.covariance)):
+                    index += load(softmax.covariance, k, k, 0)
+            store(self.scores, s, index)
+        return best(self.scores, self.count, -1)[0]
+
+    @method
+    def covers(self) -> bool:
+        _catch_up(self)
+        return self.holds and in_ball(self)
+
+    @method
+    def radius(self) -> float:
+        _catch_up(self)
+        return self.height
+
+
+@inline
+def _catch_up(agent: SoftmaxOptimist) -> None:
+    """Refit at the start, and after rows that went straight to the sequence."""
+    if agent.schedule.seen != agent.record.n:
+        agent.refit()
+
+
+@inline
+def _minimise(solver: Solver) -> bool:
+    solver.prepare()
+    copy(solver.model.point, solver.inner)
+    return solver.minimise(1e-7, solver.ball < math.inf or solver.bounded)
+
+
+@inline
+def _ceiling(softmax: Softmax, mean: Lanes, radius: float) -> Lanes:
+    """A bound on the mean reward over the ellipsoid, after `covary` and `mean_reward`. docs/policies.md has the proof.
+
+    With p the chances, no logit strays further than u_k from the p-weighted mean of the changes. For any set A of
+    classes let w_k = p_k (e^u_k - 1 - u_k). The mean then rises by at most the largest, over A, of
+
+        (first-order term + sum_A w_k (rho_k - mean)) / (1 + sum_A w_k).
+    """
+    C, p, pulled = softmax.covariance, softmax.chances, softmax.pulled
+    rise = gain = radius * first_order(softmax, mean)
+    shared, mass = splat(0.0), splat(1.0)
+    for k in range(len(C)):
+        sums = splat(0.0)
+        for j in range(1, len(C)):
+            sums += entry(C, k, j) * load(p, j, 0)
+        store(pulled, k, 0, sums)
+        shared += sums * load(p, k, 0)
+    for place in range(len(C) - 1):  # the best A holds the best classes, and the worst class never gains
+        k = softmax.order[place]
+        square = load(C, k, k, 0) + shared
+        u = radius * sqrt(maximum(square - 2.0 * load(pulled, k, 0), 0.0) + 1e-15 * square)
+        weight = maximum(load(softmax.share, 0) * exp(load(softmax.logits, k, 0) + u) - load(p, k, 0) * (1.0 + u), 0.0)
+        gain += weight * (softmax.rewards[k] - mean)
+        mass += weight
+        rise = maximum(rise, gain / mass)
+    return mean + rise
