@@ -65,3 +65,17 @@ def test_the_farthest_point_of_an_ellipsoid(dim, kind):
     farthest.find(point, pad(centre), 1.5)
     assert np.linalg.norm(np.linalg.solve(F.T, point[:dim] - centre)) == pytest.approx(1.5, rel=1e-9)
     assert np.linalg.norm(point) >= np.linalg.norm(centre + 1.5 * grid(dim, 10**5) @ F, axis=1).max() - 1e-10
+
+
+@pytest.mark.parametrize(
+    ("family", "S", "rule", "dim", "norm", "seed", "round"),
+    [
+        (Poisson(), None, rules.Mixture(), 2, 0.05, 195, 5),
+        (Logistic(), None, rules.Mixture(), 3, 0.05, 27, 100),
+        (Logistic(), 10.0, rules.R2CS(), 3, 0.05, 192, 400),
+        (Logistic(), 10.0, rules.R2CS(), 2, 1.0, 22, 400),
+    ],
+    ids=str,
+)
+def test_sets_with_several_far_corners(family, S, rule, dim, norm, seed, round):
+    check_run(family, S, rule, dim, norm, seed, [round])
