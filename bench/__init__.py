@@ -1,0 +1,1 @@
+"""Benchmarks: `pytest bench` for the targets, and `python -m bench.sweep` for cliffs."""
