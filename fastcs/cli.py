@@ -31,7 +31,7 @@ _INFINITE = {"ball": arms.Ball(), "sphere": arms.Sphere()}
 
 def _optimistic(*, family: Family, dim: int, norm_bound: float, delta: float, rewards: Any = None) -> Policy:
     cs = fastcs.ConfidenceSequence(family, dim=dim, norm_bound=norm_bound, delta=delta)
-    return policies.Optimistic(cs, **({} if rewards is None else {"rewards": rewards}))
+    return policies.Optimistic(cs, rewards=rewards)
 
 
 _POLICIES: dict[str, Callable[..., Policy]] = {"Optimistic": _optimistic} | {
@@ -61,7 +61,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     for command, summary, default, runs in (
         ("simulate", "play one policy", "OFULog+", 1),
-        ("compare", "play several policies on the same arms and noise", "Optimistic OFULog+ OFUGLB", 10),
+        ("compare", "play several policies on the same arms and noise", "Optimistic OFULog+ OFUGLB Thompson", 10),
     ):
         sub = commands.add_parser(command, help=summary, description=summary.capitalize() + ".")
         several: dict[str, Any] = {"nargs": "+", "action": "extend"} if command == "compare" else {"nargs": 1}

@@ -14,6 +14,7 @@ from fastcs import Environment, arms, policies, rules
 from fastcs.simulation import checkpoint, jobs
 from fastcs.simulation.run import Run
 from tests.plugins import Leader, growing_arms, jitted_arms, jitted_leader
+from tests.saved.make import named
 from tests.test_study import ENV, THETA, assert_same, optimistic
 
 CLASSES = Environment(fastcs.Multinomial(3), [[1, 2], [-1, 0.5]], arms.Fresh(5), rewards=[0, 1, 0.5])
@@ -61,6 +62,7 @@ OPTIONS = {"horizon": 1500, "runs": 3, "workers": 1, "record": True}
     ("make", "env", "feedback"),
     [
         (optimistic, ENV, {}),
+        (optimistic, Environment(ENV.family, THETA, arms.Ball()), {}),
         (lambda: policies.OFULogPlus(dim=2, norm_bound=5), ENV, {"batch": 7, "delay": 30}),
         (lambda: policies.OFUL(dim=2, norm_bound=5), Environment(fastcs.Gaussian(1), THETA, arms.Fixed(np.eye(2))), {}),
         (lambda: optimistic(rule=rules.Forecaster(Halves())), ENV, {}),
@@ -68,7 +70,7 @@ OPTIONS = {"horizon": 1500, "runs": 3, "workers": 1, "record": True}
         (lambda: Leader(2, 0.2), CLASSES, {}),
         (lambda: jitted_leader(2, 0.2), Environment(ENV.family, THETA, jitted_arms), {}),
     ],
-    ids=["default", "late", "linear", "own rule", "python", "classes", "njit"],
+    ids=["default", "ball", "late", "linear", "own rule", "python", "classes", "njit"],
 )
 def test_a_resumed_study_is_an_unbroken_one(make, env, feedback, starts, tmp_path):
     options = OPTIONS | feedback
@@ -79,6 +81,17 @@ def test_a_resumed_study_is_an_unbroken_one(make, env, feedback, starts, tmp_pat
     assert len(starts) == 4 and len(list(tmp_path.iterdir())) == 4
     assert_same(resumed, again)
     assert_same(resumed, fastcs.compare({"p": make()}, env, **options))
+
+
+@pytest.mark.parametrize("cls", policies.NAMED)
+def test_every_named_policy_resumes_exactly(cls, starts, tmp_path):
+    family = named(cls).family
+    env = CLASSES if family == CLASSES.family else Environment(family, [1, -2], arms.Fresh(5))
+    options = OPTIONS | {"horizon": 700, "runs": 2}
+    interrupt(named(cls), env, tmp_path, **options)
+    resumed = fastcs.compare({"p": named(cls)}, env, checkpoint=tmp_path, **options)
+    assert starts[2] > 100
+    assert_same(resumed, fastcs.compare({"p": named(cls)}, env, **options | {"workers": 2}))
 
 
 def test_a_run_kept_by_other_code_starts_again(starts, tmp_path, monkeypatch):

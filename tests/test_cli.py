@@ -52,9 +52,11 @@ def test_compare_draws_and_resumes(capsys, monkeypatch):
     "flags",
     [
         *(f"simulate --policy {cls.__name__}" for cls in policies.NAMED),
-        *(f"simulate --policy Optimistic --family {name}" for name in ("poisson", "gaussian")),
+        *(f"simulate --policy Optimistic --family {name}" for name in ("poisson", "gaussian", "multinomial")),
+        "simulate --policy Optimistic --rewards 0 2 1",
+        "compare --policy Optimistic MNLUCB+ Thompson --classes 3 --runs 1",
         "simulate --policy OFUL --family logistic",
-        "simulate --batch 4 --delay 2",
+        "simulate --arms sphere --batch 4 --delay 2",
         "simulate --arms 3 --fixed --theta-norm 1",
         "compare --runs 2",
     ],
