@@ -80,21 +80,17 @@ def twin(cs, X, y, level=None):
     return problem, level - problem.floor
 
 
-def assert_bound(found, x, problem, radius, tol=1e-6, low=-np.inf):
+def assert_bound(found, x, problem, radius, tol=1e-6, low=-np.inf, estimate=None):
     """An upper bound on x.theta errs outwards, by at most tol of its distance from the estimate, up to rounding.
 
     A lower bound, if given, errs inwards.
     """
     x = np.ravel(x)
-    if radius == np.inf:
-        whole = 0.0 if not x.any() else np.inf if problem.ball is None else problem.ball * np.linalg.norm(x)
-        assert whole * (1 - 1e-12) <= found <= whole * (1 + 2 * tol)
-        return
     value, point = problem.reach(x, radius)
     if value == np.inf:
         assert found == np.inf
         return
-    width = abs(value - x @ problem.estimate)
+    width = abs(value - x @ np.ravel(problem.estimate if estimate is None else estimate))
     blur = (problem.noise(point) + 1e-15 * abs(problem.constant)) / radius
     rounding = width * (1e-9 + 1e3 * blur) + 1e-12 * (abs(x) @ abs(point))
     assert found >= value - rounding, f"too narrow by {(value - found) / width:.3g} of the width"
@@ -109,8 +105,8 @@ def assert_matches_twin(cs, X, y, directions):
     assert np.linalg.norm(cs.estimate) <= (problem.ball or np.inf) * (1 + 1e-12)
     assert problem.loss(cs.estimate) <= problem.floor + 1e-6 + 1e3 * problem.noise(problem.estimate)
     for x, low, high in zip(directions, *cs.interval(directions), strict=True):
-        assert_bound(high, x, problem, radius)
-        assert_bound(-low, -x, problem, radius)
+        assert_bound(high, x, problem, radius, estimate=cs.estimate)
+        assert_bound(-low, -x, problem, radius, estimate=cs.estimate)
 
 
 def assert_exact(policy, problem, radius, offered, choice):

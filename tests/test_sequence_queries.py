@@ -177,6 +177,6 @@ def test_a_p_value_far_into_the_linear_tail(family):
 @pytest.mark.parametrize("family", [Logistic(), Poisson()], ids=str)
 def test_a_p_value_when_the_estimate_is_on_the_surface_of_the_ball(family):
     for seed in range(20):
-        X, y, _ = sample(family, 700, dim=1, seed=seed)
+        X, y, _ = sample(family, 700, dim=1, norm=1.0, seed=seed)
         cs = fitted(family, X, y, norm_bound=0.5, rule=rules.OFUGLB())
         assert cs.p_value([1.0], equals=0) == pytest.approx(cs.p_value([0.0]), rel=1e-5, abs=0)

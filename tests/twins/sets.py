@@ -215,7 +215,7 @@ class Problem:
         if not x.any():
             return 0.0, self.estimate
         if self.ball is None:
-            if self.unbounded(x):
+            if radius == np.inf or self.unbounded(x):
                 return np.inf, None
             basis, _, whitened = self._whitened
             far, ball = whitened.ball, 30 * (whitened.ball / FAR + np.linalg.norm(whitened.estimate))
