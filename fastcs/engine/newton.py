@@ -10,7 +10,18 @@ import math
 from fastcs._numba import Matrix, State, Tensor, Vector, inline, kernel, method
 from fastcs._numba.lanes import WIDTH, load, row, splat, store, total, zeros
 from fastcs.engine.curvature import descent, stiffness
-from fastcs.engine.linalg import combine, copy, dot, form, from_white, inverse_trace, invert, to_white
+from fastcs.engine.linalg import (
+    apply,
+    combine,
+    copy,
+    dot,
+    form,
+    from_white,
+    inverse_form,
+    inverse_trace,
+    invert,
+    to_white,
+)
 
 ROUNDING = 1e-13  # the allowance for rounding in a loss, relative to its size
 _ITERATIONS = 400
@@ -165,11 +176,10 @@ class Newton(State):
         """Tighten the brackets with the step just proposed. Returns False if the model's errors swamp it."""
         model, step, tau = self.model, self.step, self.pull
         size = abs(trace(model.hessian))
-        self.gain = doubt = 0.0
+        self.gain = 0.0
         if tau < math.inf:
-            for i in range(len(model.remainder) * (model.error > 0)):
-                doubt += abs(form(model.remainder, row(self.inverse, 0, i)))
-            if not doubt < 0.8:
+            doubt = uncertain_share(self) if model.error > 0 else 0.0
+            if not doubt < 0.9:
                 return False
             self.vagueness, self.shrink = math.sqrt(model.slope_error * doubt), 1 / math.sqrt(1 - doubt)
             self.leverage = self.shrink * self.reach * math.sqrt(inverse_trace(self.inverse))
@@ -233,6 +243,7 @@ class Newton(State):
         self.evaluate(math.inf)
         for iteration in range(_ITERATIONS):
             usable = self.propose(model, self.inner, -math.inf) and self.certify(self.inner, False)
+            escalate(self, usable)
             if usable and self.floor_high - self.floor_low <= gap + 4 * self.rounding:
                 if not polish:
                     return True
@@ -258,7 +269,8 @@ class Newton(State):
                 break
             combine(model.point, 0.5, model.point, 0.5, self.inner)
         for iteration in range(_ITERATIONS):
-            usable = self.propose(model, x, level - 2 * self.rounding) and self.certify(x, True)
+            usable = self.propose(model, x, level - 2 * self.rounding - 1.2 * model.error) and self.certify(x, True)
+            escalate(self, usable)
             wanted = gap + share * (self.low - centre) + 1e-14 * abs(self.low)
             if self.high <= below or self.low >= above or self.high - self.low <= wanted:
                 return True
@@ -284,17 +296,35 @@ class Newton(State):
             confine(self, start)
 
 
-@kernel
-def retry(solver: Newton, usable: bool, level: float, tolerance: float, iteration: int) -> bool:
-    """Get the next model, from a better source if this one's errors are what holds the bracket open."""
+@inline
+def escalate(solver: Newton, usable: bool) -> None:
+    """Ask for a better source from now on, if this one's errors are what holds the bracket open."""
     error = solver.model.error
     if error > 0 and (not usable or solver.decrement <= math.sqrt(error) + solver.vagueness):
         solver.tier = solver.source + 1
+
+
+@inline
+def retry(solver: Newton, usable: bool, level: float, tolerance: float, iteration: int) -> bool:
+    """Get the next model. Returns False if there is nothing left to try."""
+    error = solver.model.error
     if usable:
         solver.advance(level, tolerance, iteration > 10)
     elif error > 0:
         solver.evaluate(tolerance)
     return usable or error > 0
+
+
+@kernel
+def uncertain_share(solver: Newton) -> float:
+    """A bound on the model's remainder, as a share of the matrix inverted: the trace of C R C^T, or its norm."""
+    R, C, result, square = solver.model.remainder, row(solver.inverse, 0), 0.0, 0.0
+    for i in range(len(R)):
+        result += abs(form(R, row(C, i)))
+    for i in range(len(R) * (result > 0.1)):
+        apply(solver.normal, R, row(C, i))
+        square += inverse_form(solver.inverse, solver.normal)
+    return math.sqrt(square) if result > 0.1 else result
 
 
 @kernel

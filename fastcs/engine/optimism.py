@@ -190,9 +190,9 @@ class Optimist(RecordAgent):
             if self.dominates(leader, rival, slack) or self.dominates(rival, leader, slack):
                 continue
             if high[leader] - low[leader] >= high[rival] - low[rival]:
-                self.refine(leader, slack, low[rival], threat - slack)
+                self.refine(leader, slack, best(low, count, leader)[1], threat - slack)
             else:
-                self.refine(rival, slack, low[leader] + slack, high[leader])
+                self.refine(rival, slack, best(low, count, rival)[1] + slack, high[leader])
         self.unsettled += 1
         return first_copy(X, dim, leader)
 
@@ -216,7 +216,7 @@ class Optimist(RecordAgent):
 
     @method
     def refine(self, i: int, slack: float, below: float, above: float) -> None:
-        """Narrow an arm's bracket to a third, or until it lies under `below` or over `above`."""
+        """Narrow an arm's bracket by a good part, or until it lies under `below` or over `above`."""
         solver, kept, x, low, high, notes = self.solver, self.kept, self.arm, self.lows, self.scores, self.notes
         gather(x, arms(self), self.dim, i)
         gap, width = min(high[i] - low[i], 1e300), min(high[i] - dot(x, solver.inner), 1e300)
@@ -232,10 +232,10 @@ class Optimist(RecordAgent):
             solver.tier, solver.multiplier = max(int(notes[_TIER, i]), COARSE), notes[_MULTIPLIER, i]
         else:
             self.screen.aim(x)
-        if solver.high > solver.low and not solver.maximise(x, 0.0, max(gap / 3, slack), below, above):
+        if solver.high > solver.low and not solver.maximise(x, 0.0, max(0.7 * gap, slack), below, above):
             self.unsettled += 1
             solver.high = solver.low
-        elif solver.high - solver.low > max(gap / 3, slack) and below < solver.high and solver.low < above:
+        elif solver.high - solver.low > max(0.7 * gap, slack) and below < solver.high and solver.low < above:
             if solver.level_high - solver.level_low <= 16 * solver.rounding:  # as narrow as rounding allows
                 solver.high = solver.low
         elif self.pressure > 0.7 and solver.certified and solver.high > solver.low:

@@ -139,13 +139,13 @@ class Solver(Newton):
         fine, slot = self.fine, self.planted
         if slot < len(fine.centres):
             self.planted += 1
-        elif slot > 1 and self.credit >= 8 * fine.cost * self.rows:  # or a set too wide to cover would churn
-            self.credit /= 8
-            slot = 1
-            for other in range(2, self.planted):
-                slot = other if self.used[other] < self.used[slot] else slot
         else:
-            return
+            slot = 0
+            for other in range(1, self.planted):
+                slot = other if slot == 0 or self.used[other] < self.used[slot] else slot
+            if slot == 0 or self.used[slot] > 0.9 * self.rows:  # all are in use: replacing them would only churn
+                self.credit = 0.0
+                return
         fine.plant(slot, self.model.point)
         afford(self, slot)
         while (fine.blocks[slot] + 1) * BLOCK <= self.rows:
