@@ -5,7 +5,7 @@ Each function draws on `ax`, or on a new figure, and returns the axes: `ax.figur
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
 _DASHES = "-", (0, (5, 1.5)), (0, (4, 1.2, 1, 1.2)), (0, (1.2, 1.2))
 _HALVINGS = 7  # an outline has up to 256 points
-FIGURE: dict[str, Any] = {"figsize": (5.2, 3.5), "dpi": 200, "layout": "constrained"}
+FIGURE: dict[str, Any] = {"figsize": (5.8, 3.6), "dpi": 200, "layout": "constrained"}
 
 
 def regret(results: Result | Mapping[str, Result], *, ax: "Axes | None" = None, log: bool = False) -> "Axes":
@@ -167,6 +167,8 @@ def _plain(text: Any) -> str:
 def _legend(ax: "Axes", handles: Mapping[Any, Any], place: Any = "best") -> None:
     if named := {_plain(name): handle for name, handle in handles.items() if name != ""}:
         style = {"fontsize": "small", "edgecolor": "none", "framealpha": 0.85, "handlelength": 2.6}
-        legend = ax.legend(named.values(), ["label"] * len(named), loc=place, ncols=1 + (len(named) > 7), **style)
+        if len(named) > 4 and cast(Any, ax.figure).get_constrained_layout():  # inside, so many would hide a curve
+            place, style["bbox_to_anchor"] = "upper left", (1, 1)
+        legend = ax.legend(named.values(), ["label"] * len(named), loc=place, **style)
         for text, name in zip(legend.get_texts(), named, strict=True):
             text.set_text(name)  # passed as a label, a name that starts with an underscore would be dropped
