@@ -168,10 +168,12 @@ def test_true_poisson_counts_raise_no_alarm(mean):
         assert fitted(Poisson(), X, outcomes(rng, Poisson(), X, [np.log(mean), 0.5]), delta=1e-4).radius > 0
 
 
-@pytest.mark.parametrize("family", [Logistic(), Multinomial(2)], ids=str)
-def test_a_p_value_far_into_the_linear_tail(family):
-    cs = fitted(family, [[-2.0]], [1])
-    assert cs.p_value([1.0], equals=100) == pytest.approx(0.05 * np.exp(cs.level - cs.loss([100.0])), rel=1e-5, abs=0)
+@pytest.mark.parametrize("family", [Logistic(), Multinomial(2), Poisson()], ids=str)
+def test_p_values_far_into_the_linear_tail(family):
+    for n in range(2, 30):
+        cs = fitted(family, np.ones((n, 1)), np.arange(n) == 1)
+        for c in -20, -40, -400:
+            assert cs.p_value([1.0], equals=c) == pytest.approx(cs.p_value([c]), rel=1e-4, abs=0)
 
 
 @pytest.mark.parametrize("family", [Logistic(), Poisson()], ids=str)

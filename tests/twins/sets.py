@@ -179,7 +179,10 @@ class Problem:
             high -= 3
         if high > np.log(least):
             point = path[optimize.brentq(outside, high - 3, high, xtol=1e-12)]
-        return point * min(1, self.ball / np.linalg.norm(point))
+        point = point * min(1, self.ball / np.linalg.norm(point))
+        # Where the loss is flat to rounding the path is ragged, and a point further inside may be better.
+        other = min((p for p in path.values() if np.linalg.norm(p) <= self.ball), key=self.excess, default=point)
+        return other if self.excess(other) < self.excess(point) - self.noise(point) else point
 
     @functools.cached_property
     def floor(self):
