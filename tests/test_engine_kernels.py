@@ -10,11 +10,10 @@ from scipy import optimize
 from fastcs import Gaussian, Logistic, Multinomial, Poisson
 from fastcs._numba import Matrix, Vector, kernel
 from fastcs._numba.lanes import WIDTH, load, store, zeros
-from fastcs.engine import curvature, elementary, linalg, triangular
+from fastcs.engine import curvature, elementary, linalg, newton, triangular
 from fastcs.engine.frame import Frame, Whitener
 from fastcs.engine.history import RECENT, History
 from fastcs.engine.hull import Hull
-from fastcs.engine.newton import Quadratic
 from fastcs.engine.recession import Cone
 from fastcs.engine.scan import Scan
 from tests.cases import fitted, outcomes, pad, parameter, sample, twin_family
@@ -169,7 +168,7 @@ def test_higher_derivatives_and_their_bound(family, psi):
 def test_scan(family, size):
     X, y, theta = sample(family, 150, size)
     X, y = np.vstack([X, X[:30]]), np.append(y, y[:30])
-    scan, model = Scan(Frame(history_of(X, y), family.logits), family.link()), Quadratic(theta.size)
+    scan, model = Scan(Frame(history_of(X, y), family.logits), family.link()), newton.Quadratic(theta.size)
     model.point[:] = pad(theta)
     for start, rows in (0, slice(None)), (64, slice(64, 150)):
         scan.measure(model, start, 150)
@@ -225,3 +224,24 @@ def test_the_cone_against_a_linear_programme(family, dim, n, whole, seed):
         if np.any(x):
             gain = -optimize.linprog(-x, C, np.zeros(len(C)), bounds=(-1, 1)).fun
             assert cone.unbounded(pad(x)) == (gain > 1e-9)
+
+
+@sizes
+@pytest.mark.parametrize("count", [1, 8, 13])
+def test_nearest_column(size, count):
+    rng = np.random.default_rng(size)
+    columns, x = rng.normal(size=(size, 16)), rng.normal(size=size)
+    squares = np.sum((columns.T - x) ** 2, axis=1)[:count]
+    assert linalg.nearest(columns, count, pad(x)) == (squares.argmin(), pytest.approx(squares.min()))
+
+
+@sizes
+@pytest.mark.parametrize("scale", [1e-4, 1.0])
+def test_the_uncertain_share_bounds_the_remainder(size, scale):
+    A, B = np.random.default_rng(size).normal(size=(2, 2 * size + 2, size))
+    solver, H, R = newton.Newton(size, 1.0), A.T @ A, scale * B.T @ B
+    solver.model.remainder[:], solver.model.error, solver.model.slope_error = matrix(R), 1.0, 2.0
+    linalg.invert(solver.inverse, matrix(H), 0.0, solver.metric)
+    shares = np.linalg.eigvals(np.linalg.solve(H, R)).real
+    assert shares.max() * (1 - 1e-12) <= newton.uncertain_share(solver) <= shares.sum() * (1 + 1e-12)
+    assert newton.plain_vagueness(solver) ** 2 >= 2 * np.linalg.norm(R, 2) * (1 - 1e-12)
