@@ -31,6 +31,8 @@ def least_norm(theta: np.ndarray, region: Region) -> np.ndarray:
         R = region.top[:, :dim]
     else:
         assert isinstance(region, LikelihoodRegion)
+        if not region.flat and region.stream.n:
+            return theta
         region.span.update()
         R = region.span.factor[:, :dim]
     missing = np.diag(R) == 0

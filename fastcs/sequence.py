@@ -75,6 +75,7 @@ class ConfidenceSequence(Updatable):
         self._rule, self._shape, self._size = rule, family.shape(dim), dim * family.logits
         self._checked, self._contradicted = 0, False  # rows at the last test for overdispersion
         self._overdispersed: str | None = None
+        self._fitted = -1, np.zeros(self._shape), False
 
     def _settings(self) -> dict[str, Any]:
         return dict(family=self.family, dim=self.dim, delta=self.delta, norm_bound=self.norm_bound, rule=self.rule)
@@ -97,8 +98,8 @@ class ConfidenceSequence(Updatable):
 
         On separated data there is none, and this is a finite point within 1e-6 of the infimum.
         """
-        with self._query():
-            return self._estimate()
+        with self._query(0.0 if self._fitted[0] != self.n else None):
+            return self._exact_fit()[0].copy()
 
     @property
     def level(self) -> float:
@@ -115,14 +116,14 @@ class ConfidenceSequence(Updatable):
     @property
     def separated(self) -> bool:
         """Whether the loss has no minimiser, because some direction fits ever better the further it goes."""
-        with self._query() as region:
-            return region.separated
+        with self._query(0.0 if self._fitted[0] != self.n else None):
+            return self._exact_fit()[1]
 
     @property
     def contradicted(self) -> bool:
         """Whether the forecasts beat every parameter by log(1/delta): evidence against the model or the norm bound."""
         with self._lock:
-            self._region.fit(self._stream.confidence, 0.0)
+            self._region.fit(self._stream.confidence, TOLERANCE)
             return self._region.contradicted
 
     def loss(self, theta: ArrayLike) -> float:
@@ -147,7 +148,7 @@ class ConfidenceSequence(Updatable):
         with self._query() as region:
             value = region.bound(self._parameter(x, "x")[: self._size], 1.0, TOLERANCE)
             theta = region.reached[: self._size].reshape(self._shape).copy()
-            return value, theta if value < math.inf else self._estimate()
+            return value, theta if value < math.inf else self._exact_fit()[0].copy()
 
     def p_value(self, theta: ArrayLike, *, equals: float | None = None) -> float:
         """The least delta at which the set excludes a parameter now. It is valid at any stopping time.
@@ -166,7 +167,7 @@ class ConfidenceSequence(Updatable):
                 target *= sign
 
             def margin(confidence: float) -> float:
-                region.fit(confidence, 0.0)
+                region.fit(confidence, TOLERANCE)
                 reach = region.level if equals is None else region.bound(point[: self._size], sign, TOLERANCE / 10)
                 return math.atan(reach - target) if target < math.inf else -1.0
 
@@ -199,7 +200,7 @@ class ConfidenceSequence(Updatable):
         """
         every, tol = _checks.count("every", every), _checks.number("tol", tol, 1e-10, 1)
         with self._query(None) as region:
-            known = list(self._columns)
+            known, self._contradicted = list(self._columns), False
             try:
                 rows, outcomes = self._accept(X, y)
                 stack, looks = self._directions("directions", directions)[0], len(rows) // every
@@ -218,7 +219,7 @@ class ConfidenceSequence(Updatable):
     def summary(self) -> str:
         """A table of the coefficients and their bounds."""
         with self._query():
-            estimate, (low, high), n = self._estimate(), self._interval(None), self.n
+            (low, high), estimate, n = self._interval(None), self._exact_fit()[0], self.n
         names = self.columns or [f"x{j}" for j in range(self.dim)]
         if estimate.ndim == 2:
             names = [f"class {k + 1}: {name}" for k in range(len(estimate)) for name in names]
@@ -238,13 +239,13 @@ class ConfidenceSequence(Updatable):
         return self._new_region()
 
     @contextlib.contextmanager
-    def _query(self, tol: float | None = 0.0) -> Iterator[Region]:
+    def _query(self, tol: float | None = TOLERANCE) -> Iterator[Region]:
         """Hold the lock and fit the region (unless tol is None); afterwards, warn the caller of any doubts."""
         with self._lock:
             region = self._region
             if tol is not None:
                 region.fit(self._stream.confidence, tol)
-            self._contradicted = tol is not None and region.contradicted
+            self._contradicted = region.contradicted
             yield region
             for message, category in self._doubts():
                 warnings.warn(message, category, stacklevel=4)
@@ -262,9 +263,13 @@ class ConfidenceSequence(Updatable):
         if self._overdispersed:
             yield self._overdispersed, ModelWarning
 
-    def _estimate(self) -> np.ndarray:
-        theta = self._region.estimate[: self._size].reshape(-1, self.dim).copy()
-        return least_norm(theta, self._region).reshape(self._shape)
+    def _exact_fit(self) -> tuple[np.ndarray, bool]:
+        """The estimate, and whether the data are separated. Bounds need less accuracy than these do."""
+        if self._fitted[0] != self.n:
+            self._region.fit(self._stream.confidence, 0.0)
+            theta = self._region.estimate[: self._size].reshape(-1, self.dim).copy()
+            self._fitted = self.n, least_norm(theta, self._region).reshape(self._shape), self._region.separated
+        return self._fitted[1:]
 
     def _interval(self, x: Any) -> tuple[Any, Any]:
         directions, shape = self._directions("x", x)

@@ -4,6 +4,7 @@ Loops over five coefficients or twenty arms are too short for the automatic vect
 varies with the trip count. Arrays read this way are padded to a whole number of lanes.
 """
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -155,6 +156,14 @@ def row(context: Any, builder: Any, sig: Any, array: Any, *index: Any) -> Any:
     shape = cgutils.unpack_tuple(builder, context.make_array(sig.args[0])(context, builder, array).shape)
     data = _address(context, builder, sig.args[0], array, index, 0)
     return view(context, builder, sig.return_type, data, shape[len(index) :])
+
+
+@primitive(lambda array, index: array.copy(ndim=1))
+def flat(context: Any, builder: Any, sig: Any, array: Any, index: Any) -> Any:
+    """flat(A, i): the view A[i:].ravel()."""
+    shape = cgutils.unpack_tuple(builder, context.make_array(sig.args[0])(context, builder, array).shape)
+    size = functools.reduce(builder.mul, shape[1:], builder.sub(shape[0], index))
+    return view(context, builder, sig.return_type, _address(context, builder, sig.args[0], array, [index], 0), [size])
 
 
 @primitive(LANES)

@@ -9,10 +9,12 @@ from fastcs.engine.history import BLOCK, Record
 from fastcs.engine.hull import Hull
 from fastcs.engine.interfaces import Region
 from fastcs.engine.level_set import LevelSet
-from fastcs.engine.linalg import copy, copy_root, dot, fill
-from fastcs.engine.newton import Quadratic
+from fastcs.engine.linalg import copy, copy_root, dot, fill, inverse_trace
+from fastcs.engine.newton import Quadratic, trace
 from fastcs.engine.scan import Scan
-from fastcs.engine.solver import COARSE, Solver
+from fastcs.engine.solver import COARSE, EXACT, Solver
+
+_DEAR = 25.0  # the cost of a model, in passes over the rows
 
 
 class Fit(State):
@@ -67,7 +69,9 @@ class Fit(State):
     def restart(self, gap: float) -> bool:
         solver = self.solver
         solver.floor_low, solver.floor_high = 0.0, math.inf
-        solver.tier, solver.multiplier, solver.bounded = COARSE, 0.0, False
+        # For the estimate alone, a few passes cost far less than a model of high order in many dimensions.
+        solver.tier = EXACT if gap == 0 and solver.modelled and solver.fine.cost > _DEAR else COARSE
+        solver.multiplier, solver.bounded = 0.0, False
         copy(solver.model.point, self.anchor)
         copy(solver.inner, self.anchor)
         return solver.minimise(max(gap, 1e-9), gap == 0)
@@ -82,6 +86,7 @@ class LikelihoodRegion(Region):
     multiplier: float
     direction: Vector
     plain: Scan  # in the user's coordinates
+    flat: bool  # whether there may be directions that no row spans
     span: Hull
 
     def __init__(self, record: Record) -> None:
@@ -99,12 +104,13 @@ class LikelihoodRegion(Region):
     def fit(self, confidence: float, tol: float) -> None:
         solver, stream, base = self.set.solver, self.stream, self.base
         stream.threshold.settle(stream.n, confidence)
-        gap = 0.05 * tol * min(stream.confidence, 10.0)  # the radius is at least the confidence
+        gap = 0.03 * tol * min(stream.confidence, 10.0)  # the radius is at least the confidence
         if stream.threshold.penalty > 0:
             solver.penalty = stream.threshold.penalty
         if self.main.run(gap):
             self.unsettled += not self.main.settled
             self.separated = gap == 0 and self.recedes()
+            self.flat = not solver.frame.complete or inverse_trace(solver.inverse) * trace(solver.model.hessian) > 1e9
             solver.frame.parameter(self.estimate, solver.inner)
             base.value, self.multiplier = solver.model.value, solver.multiplier
             copy(base.point, solver.model.point)

@@ -132,7 +132,7 @@ class Newton(State):
             least = min(1e-13 * trace(model.hessian) / dot(metric, metric) ** 0.5, 1e-9 / square) + 1e-150
             nu, room = max(self.multiplier, least), (square - weighted(metric, point, point)) / 2
         else:  # curvature below the Hessian's rounding would turn the gradient's rounding into long steps
-            damping = 1e-15 * trace(model.hessian)
+            damping = 1e-15 * (trace(model.hessian) + self.reach * math.sqrt(dot(model.gradient, model.gradient)))
         below, above = 0.0, math.inf
         for _ in range(60):
             if not invert(W, model.hessian, nu + damping, metric if square < math.inf else self.ones):
@@ -274,7 +274,7 @@ class Newton(State):
             wanted = gap + share * (self.low - centre) + 1e-14 * abs(self.low)
             if self.high <= below or self.low >= above or self.high - self.low <= wanted:
                 return True
-            if usable and model.error == 0 and 0 < self.pull < math.inf and self.gain <= self.rounding:
+            if usable and model.error <= self.rounding and 0 < self.pull < math.inf and self.gain <= self.rounding:
                 blur = self.level_high - level + 8 * self.rounding
                 if self.high - self.low <= blur * (1 / self.pull + (self.high - centre) / radius):
                     return True

@@ -148,8 +148,7 @@ class Solver(Newton):
                 return
         fine.plant(slot, self.model.point)
         afford(self, slot)
-        while (fine.blocks[slot] + 1) * BLOCK <= self.rows:
-            fine.absorb(slot)
+        fine.catch_up(slot)
 
 
 @inline

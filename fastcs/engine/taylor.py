@@ -8,13 +8,15 @@ weighted by psi''. With D = point - centre, the Hessian's term of degree |a| is 
 and the gradient and value follow from it by Euler's theorem. Models take in whole blocks; `Scan` does the last rows.
 """
 
+import functools
 import itertools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from fastcs._numba import Indices, Matrix, State, Tensor, Vector, method
-from fastcs._numba.lanes import WIDTH, load, row, splat, store, zeros
+from fastcs._numba.lanes import WIDTH, flat, load, padded, row, splat, store, zeros
 from fastcs.engine.frame import covariates
 from fastcs.engine.history import BLOCK
 from fastcs.engine.linalg import add_products, combine, copy, dot, fill
@@ -25,16 +27,51 @@ _TILE = 4  # monomials are handled in fours; those of each degree are padded wit
 _MEMORY = 2**24  # bytes for one set of models
 
 
+class _Layout(NamedTuple):
+    """Monomials stand by degree and then by last coordinate; pairs (i, j), with j <= i, by falling j."""
+
+    parent: Indices  # monomial a is monomial parent[a] times coordinate factor[a],
+    factor: Indices
+    share: Vector  # and 1/a! is 1/parent[a]! times share[a]
+    ends: Indices  # the first tile of each degree
+    needed: Indices  # a moment appears under many (a, pair): it is summed in the one with a <= j, among a tile's first
+    origins: Indices  # and copied from there to the others
+
+
+@functools.cache
+def _layout(dim: int, order: int) -> _Layout:
+    monomials: list[tuple[int, ...] | None] = []
+    ends = [0]
+    for degree in range(order - 1):
+        monomials += sorted(itertools.combinations_with_replacement(range(dim), degree), key=lambda a: a[::-1])
+        monomials += [None] * (-len(monomials) % _TILE)
+        ends.append(len(monomials) // _TILE)
+    index = {a: place for place, a in enumerate(monomials)}
+    parent, factor, share = zip(
+        *((index[a[:-1]], a[-1], 1 / a.count(a[-1])) if a else (0, 0, 0.0) for a in monomials), strict=True
+    )
+    pairs = {pair: place for place, pair in enumerate((j, i) for j in range(dim)[::-1] for i in range(j, dim))}
+    width = padded(len(pairs))
+    origins = np.arange(len(monomials) * width).reshape(-1, width)
+    for a, (pair, place) in itertools.product(filter(None, monomials), pairs.items()):
+        whole = tuple(sorted(a + pair))
+        origins[index[a], place] = index[whole[:-2]] * width + pairs[whole[-2], whole[-1]]
+    free = dim - np.array(factor[::_TILE])
+    return _Layout(*map(np.array, (parent, factor, share, ends)), free * (free + 1) // 2, origins.ravel())
+
+
 class Taylor(State):
     """Models of one order, in slots."""
 
     scan: Scan
     order: int
     cost: float  # of taking in a row, in units of scanning one
-    parent: Indices  # monomial a is monomial parent[a] times coordinate factor[a],
+    parent: Indices  # see `_Layout`
     factor: Indices
-    share: Vector  # and 1/a! is 1/parent[a]! times share[a]
-    ends: Indices  # the first tile of each degree
+    share: Vector
+    ends: Indices
+    needed: Indices
+    origins: Indices
     centres: Matrix
     places: Matrix  # the same, one a column
     blocks: Indices  # how many each model has taken in
@@ -51,24 +88,23 @@ class Taylor(State):
     def __init__(self, scan: Scan, order: int, slots: int) -> None:
         dim = scan.frame.history.dim
         pairs = dim * (dim + 1) // 2
-        index: dict[tuple[int, ...], int] = {}
-        table: list[tuple[int, int, float]] = []
-        ends = [0]
-        for degree in range(order - 1):
-            for a in itertools.combinations_with_replacement(range(dim), degree):
-                index[a] = len(table)
-                table.append((index[a[:-1]], a[-1], 1 / a.count(a[-1])) if a else (0, 0, 1.0))
-            table += [(0, 0, 0.0)] * (-len(table) % _TILE)
-            ends.append(len(table) // _TILE)
-        self.parent, self.factor, self.share = (np.array(column) for column in zip(*table, strict=True))
-        self.scan, self.order, self.ends = scan, order, np.array(ends)
-        self.cost = 1 + 1.4 * len(table) * pairs / (70 + dim * (dim + 3))
-        slots = max(1, min(slots, _MEMORY // (8 * len(table) * pairs)))
+        self.scan, self.order = scan, order
+        self.parent, self.factor, self.share, self.ends, self.needed, self.origins = _layout(dim, order)
+        terms, tiles = len(self.parent), self.ends[-1]
+        self.cost = 1 + (5 * terms + 6 * int(self.needed.sum())) / (70 + dim * (dim + 3))
+        slots = max(1, min(slots, _MEMORY // (8 * terms * pairs)))
         self.centres, self.gradients, self.values = zeros(slots, dim), zeros(slots, dim), np.zeros(slots)
-        self.blocks, self.moments = np.zeros(slots, np.int64), zeros(slots * ends[-1], _TILE, pairs)
-        self.offset, self.monomials, self.sums = zeros(dim), np.ones(len(table)), zeros(4, pairs)
-        self.powers, self.tile, self.products = zeros(ends[-2] * _TILE, BLOCK), zeros(_TILE, BLOCK), zeros(pairs, BLOCK)
+        self.blocks, self.moments = np.zeros(slots, np.int64), zeros(slots * tiles, _TILE, pairs)
+        self.offset, self.monomials, self.sums = zeros(dim), np.ones(terms), zeros(4, pairs)
+        self.powers, self.tile, self.products = (
+            zeros(self.ends[-2] * _TILE, BLOCK),
+            zeros(_TILE, BLOCK),
+            zeros(pairs, BLOCK),
+        )
         self.powers[0], self.places = 1, zeros(dim, slots)
+
+    def export(self) -> dict[str, np.ndarray]:
+        return {name: value for name, value in super().export().items() if name not in _Layout._fields}
 
     @method
     def plant(self, slot: int, centre: Vector) -> None:
@@ -92,9 +128,9 @@ class Taylor(State):
         self.values[slot] += scan.block(row(self.centres, slot), block, BLOCK)
         scan.link.higher(scan.z, BLOCK, terms)
         pair = 0
-        for i in range(dim):
-            self.gradients[slot, i] += dot(row(terms, 1), row(X, i))
-            for j in range(i + 1):
+        for j in range(dim - 1, -1, -1):
+            self.gradients[slot, j] += dot(row(terms, 1), row(X, j))
+            for i in range(j, dim):
                 for s in range(0, BLOCK, WIDTH):
                     store(products, pair, s, load(X, i, s) * load(X, j, s))
                 pair += 1
@@ -109,16 +145,27 @@ class Taylor(State):
                         store(tile, a - t * _TILE, s, power * load(weight, s))
                         if not last:
                             store(powers, a, s, power)
-                add_products(row(self.moments, slot * tiles + t), tile, _TILE, products, pair, BLOCK, False)
+                add_products(row(self.moments, slot * tiles + t), tile, _TILE, products, self.needed[t], BLOCK, False)
         self.blocks[slot] += 1
+
+    @method
+    def catch_up(self, slot: int) -> None:
+        """Take in every whole block."""
+        whole = self.scan.frame.history.size // BLOCK
+        if self.blocks[slot] < whole:
+            for _ in range(self.blocks[slot], whole):
+                self.absorb(slot)
+            moments, origins = flat(self.moments, slot * self.ends[-1]), self.origins
+            for k in range(len(origins)):
+                moments[k] = moments[np.uint64(origins[k])]
 
     @method
     def measure(self, model: Quadratic, slot: int) -> None:
         """Fill in the model for the whole history. No logit may be `order` or more from its value at the centre."""
         frame = self.scan.frame
         dim, m, D, monomials, sums = frame.history.dim, self.order, self.offset, self.monomials, self.sums
-        while (self.blocks[slot] + 1) * BLOCK <= frame.history.size:
-            self.absorb(slot)
+        if (self.blocks[slot] + 1) * BLOCK <= frame.history.size:
+            self.catch_up(slot)
         self.scan.measure(model, self.blocks[slot] * BLOCK, frame.history.size)
         combine(D, 1.0, model.point, -1.0, row(self.centres, slot))
         parent, factor, share, moments, first = self.parent, self.factor, self.share, self.moments, slot * self.ends[-1]
@@ -150,18 +197,18 @@ class Taylor(State):
         H, R, gradient = model.hessian, model.remainder, model.gradient
         combine(gradient, 1.0, gradient, 1.0, row(self.gradients, slot))
         value, moment, pair = dot(row(self.gradients, slot), D), 0.0, 0
-        for i in range(dim):
+        for j in range(dim - 1, -1, -1):
             pull = 0.0
-            for j in range(i + 1):
+            for i in range(j, dim):
                 H[i, j] = H[j, i] = H[i, j] + sums[0, pair]
                 R[i, j] = R[j, i] = curve_tail * sums[3, pair]
                 both = D[i] * D[j] * (2.0 if j < i else 1.0)
                 value += both * sums[2, pair]
                 moment += both * sums[3, pair]
-                pull += sums[1, pair] * D[j]
-                gradient[j] += sums[1, pair] * D[i] if j < i else 0.0
+                pull += sums[1, pair] * D[i]
+                gradient[i] += sums[1, pair] * D[j] if j < i else 0.0
                 pair += 1
-            gradient[i] += pull
+            gradient[j] += pull
         model.value += self.values[slot] + value
         model.error = value_tail * abs(moment) / (m * (m - 1)) + 1e-300
         model.slope_error = (slope_tail / (m - 1)) ** 2 * abs(moment) / curve_tail
