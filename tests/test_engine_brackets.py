@@ -201,8 +201,8 @@ def test_the_brackets_hold_from_every_source(family, S, source):
         assert source in check_iterates(cs, X, y, x, source, 0.8)
 
 
-def check_kept(cs, X, y, old, more):
-    """Keep rough solves over the old rows, add the rest, and return the bounds that they give."""
+def check_kept(cs, X, y, old, more, tol):
+    """Keep solves over the old rows, add the rest, and return the bounds that they give."""
     agent, bounds = screened(cs, X[:old], y[:old], 0), []
     solver, kept, version = agent.solver, agent.kept, agent.solver.frame.version
     agent.tighten(0.01)
@@ -210,7 +210,7 @@ def check_kept(cs, X, y, old, more):
         if (arm := converted(solver, x)) is not None and arm.any() and not agent.set.unbounded(arm):
             agent.set.begin(arm)
             agent.screen.aim(arm)
-            solver.maximise(arm, 0.05, 0.0, -np.inf, np.inf)
+            solver.maximise(arm, tol, 0.0, -np.inf, np.inf)
             if solver.certified:
                 kept.keep(arm)
     cs.update(X[old:], y[old:])
@@ -227,11 +227,11 @@ def check_kept(cs, X, y, old, more):
 @given(cases(SCREENED), st.floats(0, 1))
 def test_kept_solves_bound_every_arm_after_more_rows(case, share):
     cs, X, y, more = case.build()
-    check_kept(cs, X, y, round(case.n * (1 - share / 2)), more)
+    check_kept(cs, X, y, round(case.n * (1 - share / 2)), more, 0.05)
 
 
 def test_kept_solves_stay_tight():
     X, y, _ = sample(Logistic(), 3030)
     cs = ConfidenceSequence(Logistic(), dim=3, norm_bound=9.0, rule=rules.OFUGLB())
-    bounds = check_kept(cs, X, y, 3000, np.eye(3))
+    bounds = check_kept(cs, X, y, 3000, np.eye(3), 1e-4)
     np.testing.assert_allclose(bounds, cs.interval()[1], atol=0.01)
