@@ -25,6 +25,8 @@ from fastcs.engine.linalg import (
 
 ROUNDING = 1e-13  # the allowance for rounding in a loss, relative to its size
 _ITERATIONS = 400
+_PATIENCE = 30  # iterations before the line search turns strict
+_BEST_SOURCE = 99
 
 
 class Quadratic(State):
@@ -141,10 +143,11 @@ class Newton(State):
                 store(slope, j, load(model.gradient, j) + nu * load(metric, j) * load(point, j))
             to_white(normal, W, slope)
             to_white(along, W, x)
-            # Split off the slope's part along x first: it can be vast, and nearly all of it cancels.
+            # Split off the slope's part along x, twice over: it can be vast, and nearly all of it cancels.
             width = dot(along, along)
             lean = dot(normal, along) / width if level > -math.inf else 0.0
             combine(normal, lean, along, -1.0, normal)
+            combine(normal, 1.0, normal, -dot(normal, along) / width if level > -math.inf else 0.0, along)
             rise = (dot(normal, normal) + 2 * (level - model.value + nu * room)) / width
             tau = math.sqrt(lean * lean + rise) if lean * lean + rise > 0 else 0.0
             combine(normal, rise / (tau + lean) if tau > 0 and lean > 0 else tau - lean, along, 1.0, normal)
@@ -209,15 +212,14 @@ class Newton(State):
         """Move the model along the step: all the way, or by bisection to where it was not much too hopeful.
 
         Far out, the loss is nearly piecewise linear, and steps that cross a kink can zigzag for ever. A `strict` search
-        stops inside the kink, where the next Hessian sees it.
+        is slower, but cannot: it stays within the set, or with no level to keep to, stops inside the kink.
         """
         model, step = self.model, self.step
         start, slope, curve = model.value, dot(model.gradient, step), abs(form(model.hessian, step))
         change = max(level - start, slope + curve / 2)
         allowed = change + max(0.4 * curve, -0.8 * change)
-        noise = model.error + 4 * self.rounding
+        noise, most = model.error + 4 * self.rounding, 1.0
         copy(self.base, model.point)
-        most = 1.0
         if self.ball == math.inf:  # a nearly flat loss proposes absurd steps
             most = min(1.0, (30 / self.reach + 2 * math.sqrt(dot(self.base, self.base))) / math.sqrt(dot(step, step)))
         short, long, t = 0.0, most, most
@@ -225,12 +227,15 @@ class Newton(State):
             combine(model.point, 1.0, self.base, t, step)
             self.evaluate(tolerance)
             bend = (dot(model.gradient, step) - slope) / (allowed - slope)
-            if not model.value - start <= t * allowed + noise + model.error or (strict and t < most and bend > 0.55):
-                long = t
-            elif t < most and bend < (0.45 if strict else 0.1):
-                short = t
+            if strict and level > -math.inf:
+                too_far, too_near = not model.value <= level + noise, long - t > 1e-4 * t
             else:
+                too_far = not model.value - start <= t * allowed + noise + model.error
+                too_far |= strict and t < most and bend > 0.55
+                too_near = t < most and bend < (0.45 if strict else 0.1)
+            if not (too_far or too_near):
                 return
+            short, long = (short, t) if too_far else (t, long)
             t = (short + long) / 2
 
     @method
@@ -278,7 +283,11 @@ class Newton(State):
                 blur = self.level_high - level + 8 * self.rounding
                 if self.high - self.low <= blur * (1 / self.pull + (self.high - centre) / radius):
                     return True
-            if not retry(self, usable, level, 0.2 * radius, iteration):
+            if iteration == _PATIENCE:  # start again within the set, with exact models
+                self.tier = _BEST_SOURCE
+                copy(model.point, self.best)
+                self.evaluate(0.0)
+            elif not retry(self, usable, level, 0.2 * radius, iteration):
                 break
         return False
 
@@ -309,7 +318,7 @@ def retry(solver: Newton, usable: bool, level: float, tolerance: float, iteratio
     """Get the next model. Returns False if there is nothing left to try."""
     error = solver.model.error
     if usable:
-        solver.advance(level, tolerance, iteration > 10)
+        solver.advance(level, tolerance, iteration > _PATIENCE)
     elif error > 0:
         solver.evaluate(tolerance)
     return usable or error > 0
