@@ -1,5 +1,7 @@
 """Each policy against its twin, and the bounds that the multinomial ones rest on."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -71,7 +73,7 @@ def test_baselines_choose_as_their_twins(name, settings, family):
         twin.update(offered[choice], y)
 
 
-@pytest.mark.parametrize("scale", [1.0, 1e-3])
+@pytest.mark.parametrize("scale", [1.0, 0.02, 1e-3])  # the set leaves the ball never, in mid-run, and at once
 def test_ofulog_r_chooses_as_its_twin(scale):
     policy, twin = pair("OFULogR", dim=2, norm_bound=3, radius_scale=scale)
     replay(policy, twin, environment("logistic", 2, 2), 600, every=13)
@@ -177,6 +179,21 @@ def test_multinomial_optimism_refits_for_a_direction_that_is_new_late():
         choices.append(policy.select(np.eye(2)))
         policy.update(np.eye(2)[choices[-1]], rng.choice(3, p=[0.6, 0.3, 0.1] if choices[-1] else [0.05, 0.05, 0.9]))
     assert choices[0] == 1 and sum(choices) < 500
+
+
+@pytest.mark.parametrize("rows", [3, 1000])
+def test_multinomial_optimism_without_a_bound_is_copied_exactly_between_refits(rows):
+    rng = np.random.default_rng(0)
+    policy = policies.Optimistic(fastcs.ConfidenceSequence(fastcs.Multinomial(3), dim=2), rewards=[0, 1, 2])
+    policy.update(rng.normal(size=(rows, 2)) * [1, 1e3], rng.integers(3, size=rows))
+    other = copy.deepcopy(policy)
+    for t in range(200):
+        offered, y = rng.normal(size=(8, 2)) * [1 + t, 1e3], rng.integers(3)
+        choice = policy.select(offered)
+        assert other.select(offered) == choice
+        np.testing.assert_array_equal(other._agent.scores, policy._agent.scores)
+        policy.update(offered[choice], y)
+        other.update(offered[choice], y)
 
 
 def test_multinomial_default_has_at_most_half_the_regret_of_mnl_ucb_plus():

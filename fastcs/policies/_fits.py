@@ -97,16 +97,22 @@ class Mode(State):
     def fit(self, penalty: float) -> bool:
         """Returns whether it converged."""
         solver = self.solver
-        solver.prepare()
         solver.penalty = penalty
-        copy(solver.model.point, solver.inner)
-        settled = solver.minimise(1e-9, True)
-        if not settled:  # a long new row can make the loss overflow at the last minimiser
-            fill(solver.model.point, 0.0)
-            settled = solver.minimise(1e-9, True)
+        settled = minimise(solver, 1e-9, True)
         solver.frame.parameter(self.model.point, solver.inner)
         self.scan.measure(self.model, 0, solver.rows)
         return settled
+
+
+@kernel
+def minimise(solver: Solver, gap: float, polish: bool) -> bool:
+    """Refit to all the rows. Returns whether it converged."""
+    solver.prepare()
+    copy(solver.model.point, solver.inner)
+    if solver.minimise(gap, polish):
+        return True
+    fill(solver.model.point, 0.0)  # at the last minimiser, a new row's loss can overflow or have no curvature left
+    return solver.minimise(gap, polish)
 
 
 class Schedule(State):

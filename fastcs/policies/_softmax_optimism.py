@@ -15,7 +15,7 @@ from fastcs.engine.linalg import copy, dot
 from fastcs.engine.newton import trace
 from fastcs.engine.screen import Screen
 from fastcs.engine.solver import Solver
-from fastcs.policies._fits import Schedule, logit, mark
+from fastcs.policies._fits import Schedule, logit, mark, minimise
 from fastcs.policies._softmax import Softmax, covary, entry, first_order, mean_reward
 
 
@@ -78,10 +78,10 @@ class SoftmaxOptimist(RecordAgent):
     def refit(self) -> None:
         record, solver, screen = self.record, self.set.solver, self.screen
         record.threshold.settle(record.n, record.confidence)
-        self.unsettled += not _minimise(solver)
+        settled = minimise(solver, 1e-7, solver.ball < math.inf or solver.bounded)
         if self.set.ridged:
             self.set.ridge.penalty = record.threshold.ridge
-            self.unsettled += not _minimise(self.set.ridge)
+            settled &= minimise(self.set.ridge, 1e-7, False)
         self.set.bracket(self.radius_scale)
         self.height, self.holds = solver.level_high - solver.floor_high, self.truth_loss <= solver.level_high
         multiplier = 0.0
@@ -94,6 +94,7 @@ class SoftmaxOptimist(RecordAgent):
         screen.anchor(multiplier)
         screen.floor()
         screen.enclose()
+        self.unsettled += not settled and screen.radius < math.inf  # an infinite index rests on no fit
         mark(self.schedule, record.n)
 
     @method
@@ -146,13 +147,6 @@ def _catch_up(agent: SoftmaxOptimist) -> None:
     """Refit at the start, and after rows that went straight to the sequence."""
     if agent.schedule.seen != agent.record.n:
         agent.refit()
-
-
-@inline
-def _minimise(solver: Solver) -> bool:
-    solver.prepare()
-    copy(solver.model.point, solver.inner)
-    return solver.minimise(1e-7, solver.ball < math.inf or solver.bounded)
 
 
 @inline
