@@ -60,10 +60,7 @@ class SetAgent(Agent):
 
     @method
     def fit(self) -> None:
-        """Bring `region` up to date."""
-        if not self.has_region:
-            interpret(self, "make_region")
-        self.region.fit(self.stream.confidence, 1e-6)
+        fit_region(self, 1e-6)
 
     @method
     def covers(self) -> bool:
@@ -74,6 +71,13 @@ class SetAgent(Agent):
     def radius(self) -> float:
         self.fit()
         return self.region.level - self.region.floor
+
+
+@inline
+def fit_region(agent: SetAgent, tol: float) -> None:
+    if not agent.has_region:
+        interpret(agent, "make_region")
+    agent.region.fit(agent.stream.confidence, tol)
 
 
 @inline
@@ -147,12 +151,17 @@ class RecordAgent(SetAgent):
 
     @method
     def radius(self) -> float:
-        threshold = self.record.threshold
-        threshold.settle(self.record.n, self.record.confidence)
-        if threshold.absolute == -math.inf and threshold.ridge == 0:
-            return self.radius_scale * threshold.relative
-        self.fit()
-        return self.region.level - self.region.floor
+        return fitted_radius(self)
+
+
+@inline
+def fitted_radius(agent: RecordAgent) -> float:
+    threshold = agent.record.threshold
+    threshold.settle(agent.record.n, agent.record.confidence)
+    if threshold.absolute == -math.inf and threshold.ridge == 0:
+        return agent.radius_scale * threshold.relative
+    fit_region(agent, 1e-2)
+    return agent.region.level - agent.region.floor
 
 
 @inline

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from fastcs._numba import Matrix, Vector, inline, kernel, method
 from fastcs._numba.lanes import WIDTH, load, maximum, row, splat, store, zeros
-from fastcs.engine.agents import RecordAgent, best, gather, one_row, steer
+from fastcs.engine.agents import RecordAgent, best, fitted_radius, gather, one_row, steer
 from fastcs.engine.ascent import ACCURACY, Ascent
 from fastcs.engine.frame import covariates
 from fastcs.engine.history import BLOCK, Record
@@ -34,6 +34,7 @@ class Optimist(RecordAgent):
     minorant: Minorant
     kept: Kept
     seen: int  # observations that the screen has taken in
+    current: bool  # whether `radius` has already done the next selection's catching up
     anchored: int  # how many there were at its anchor,
     drift: float  # and its decrement then
     centred: int  # stored rows when the Taylor models were centred
@@ -64,7 +65,9 @@ class Optimist(RecordAgent):
     def catch_up(self) -> None:
         """Take in the rows since the last decision, and bracket the floor and the level."""
         record, solver, screen, threshold = self.record, self.solver, self.screen, self.record.threshold
-        history = record.history
+        history, current, self.current = record.history, self.current, False
+        if current and self.seen == record.n:
+            return
         threshold.settle(record.n, record.confidence)
         intact = solver.prepare() and (self.seen == record.n or history.place(self.seen) >= 0)
         if threshold.penalty > 0:
@@ -98,6 +101,16 @@ class Optimist(RecordAgent):
             self.set.bracket(self.radius_scale)
         screen.enclose()
         self.known_floor = max(self.known_floor, solver.floor_low)
+
+    @method
+    def radius(self) -> float:
+        """To 0.1%, or for the outer ellipsoid, as well as the screen knows it. A selection must come next."""
+        self.catch_up()
+        self.current, solver = True, self.solver
+        relative = self.record.threshold.absolute == -math.inf and not self.set.ridged
+        if relative or (self.exact and solver.floor_high - solver.floor_low > 1e-3 * radius(solver)):
+            return fitted_radius(self)
+        return radius(solver)
 
     @method
     def anchor(self, drifted: bool) -> None:
