@@ -2,8 +2,8 @@
 
 import math
 
-from fastcs._numba import State, Tensor, Vector, method
-from fastcs._numba.lanes import row, zeros
+from fastcs._numba import Matrix, State, Tensor, Vector, method
+from fastcs._numba.lanes import WIDTH, row, zeros
 from fastcs.engine.frame import Frame
 from fastcs.engine.history import BLOCK, Record
 from fastcs.engine.hull import Hull
@@ -13,6 +13,7 @@ from fastcs.engine.linalg import copy, copy_root, dot, fill, inverse_trace
 from fastcs.engine.newton import Quadratic, trace
 from fastcs.engine.scan import Scan
 from fastcs.engine.solver import COARSE, EXACT, Solver
+from fastcs.engine.sweep import Sweep
 
 _DEAR = 25.0  # the cost of a model, in passes over the rows
 
@@ -84,6 +85,8 @@ class LikelihoodRegion(Region):
     base: Quadratic  # the loss at the estimate, and the inverse of its Hessian: where each bound starts from
     inverse: Tensor
     multiplier: float
+    sweep: Sweep  # if the solver has Taylor models
+    sweeping: bool
     direction: Vector
     plain: Scan  # in the user's coordinates
     flat: bool  # whether there may be directions that no row spans
@@ -97,6 +100,8 @@ class LikelihoodRegion(Region):
         if self.set.ridged:
             self.ridge = Fit(self.set.ridge)
         self.base, self.inverse, self.direction = Quadratic(size), zeros(2, size, size), zeros(size)
+        if self.set.solver.modelled:
+            self.sweep = Sweep(self.set.solver, self.base, self.inverse)
         self.plain = Scan(Frame(record.history, record.link.logits), record.link)
         self.span = Hull(record.history, 0.0)
 
@@ -113,6 +118,10 @@ class LikelihoodRegion(Region):
             self.flat = not solver.frame.complete or inverse_trace(solver.inverse) * trace(solver.model.hessian) > 1e9
             solver.frame.parameter(self.estimate, solver.inner)
             base.value, self.multiplier = solver.model.value, solver.multiplier
+            self.sweeping = solver.ready() and solver.certified and self.main.settled and not stream.threshold.penalty
+            if self.sweeping:
+                self.sweep.multiplier, self.sweep.rounding = solver.multiplier, solver.rounding
+                self.sweep.shrink, self.sweep.leverage = solver.shrink, solver.leverage
             copy(base.point, solver.model.point)
             copy(base.gradient, solver.model.gradient)
             copy_root(self.inverse, 0, solver.inverse)
@@ -150,6 +159,27 @@ class LikelihoodRegion(Region):
             self.unsettled += not solver.maximise(direction, 0.9 * tol, 0.0, -math.inf, math.inf)
         solver.frame.parameter(theta, solver.best)
         return solver.high
+
+    @method
+    def intervals(self, directions: Matrix, tol: float, low: Vector, high: Vector) -> None:
+        sweeping, frame, last = self.sweeping and tol >= 1e-4, self.set.solver.frame, len(directions) - 1
+        for first in range(0, len(directions), WIDTH // 2):
+            for lane in range(0, WIDTH * sweeping, 2):
+                for j in range(directions.shape[1]):
+                    self.heading[j] = directions[min(first + lane // 2, last), j]
+                sign = 1.0 if frame.direction(self.direction, self.heading) else math.nan
+                for j in range(directions.shape[1]):
+                    self.sweep.x[j, lane], self.sweep.x[j, lane + 1] = (
+                        -sign * self.direction[j],
+                        self.direction[j] * sign,
+                    )
+            if sweeping:
+                self.sweep.run(0.9 * tol)
+            for lane in range(min(WIDTH, 2 * (len(directions) - first))):
+                i, sign = first + lane // 2, 1.0 if lane % 2 else -1.0
+                value = self.sweep.bounds[lane] if sweeping else math.nan
+                value = self.bound(row(directions, i), sign, tol) if math.isnan(value) else value
+                (high if lane % 2 else low)[i] = 0.0 + sign * value
 
     @method
     def loss(self, theta: Vector) -> float:

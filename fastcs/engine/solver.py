@@ -84,9 +84,14 @@ class Solver(Newton):
             self.planted, self.centred = max(self.planted * self.centred, 1), True
 
     @method
+    def ready(self) -> bool:
+        """Whether the Taylor models may be used."""
+        return self.centred and self.rows >= _FEWEST_ROWS and not self.record.history.merging
+
+    @method
     def evaluate(self, tolerance: float) -> None:
         model = self.model
-        ready = self.centred and self.rows >= _FEWEST_ROWS and not self.record.history.merging
+        ready = self.ready()
         self.source = self.approximate(tolerance) if ready else EXACT
         self.evaluations[self.source] += 1
         if self.source >= EXACT:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcs._numba import Indices, Matrix, State, Tensor, Vector, method
+from fastcs._numba import Indices, Matrix, State, Tensor, Vector, inline, method
 from fastcs._numba.lanes import WIDTH, flat, load, padded, row, splat, store, zeros
 from fastcs.engine.frame import covariates
 from fastcs.engine.history import BLOCK
@@ -23,7 +23,9 @@ from fastcs.engine.linalg import add_products, combine, copy, dot, fill
 from fastcs.engine.newton import Quadratic
 from fastcs.engine.scan import Scan
 
-_TILE = 4  # monomials are handled in fours; those of each degree are padded with zero terms
+TILE = 4  # monomials are handled in fours; those of each degree are padded with zero terms
+# Euler's theorem: what the Hessian's term of degree k - 1 is multiplied by, in the gradient and in the value.
+TO_SLOPE, TO_VALUE = 1 / np.maximum([(k, k * (k + 1)) for k in range(5)], 1).T.copy()
 _MEMORY = 2**24  # bytes for one set of models
 
 
@@ -44,8 +46,8 @@ def _layout(dim: int, order: int) -> _Layout:
     ends = [0]
     for degree in range(order - 1):
         monomials += sorted(itertools.combinations_with_replacement(range(dim), degree), key=lambda a: a[::-1])
-        monomials += [None] * (-len(monomials) % _TILE)
-        ends.append(len(monomials) // _TILE)
+        monomials += [None] * (-len(monomials) % TILE)
+        ends.append(len(monomials) // TILE)
     index = {a: place for place, a in enumerate(monomials)}
     parent, factor, share = zip(
         *((index[a[:-1]], a[-1], 1 / a.count(a[-1])) if a else (0, 0, 0.0) for a in monomials), strict=True
@@ -56,8 +58,15 @@ def _layout(dim: int, order: int) -> _Layout:
     for a, (pair, place) in itertools.product(filter(None, monomials), pairs.items()):
         whole = tuple(sorted(a + pair))
         origins[index[a], place] = index[whole[:-2]] * width + pairs[whole[-2], whole[-1]]
-    free = dim - np.array(factor[::_TILE])
+    free = dim - np.array(factor[::TILE])
     return _Layout(*map(np.array, (parent, factor, share, ends)), free * (free + 1) // 2, origins.ravel())
+
+
+@inline
+def tails(m: int, U: float) -> tuple[float, float]:
+    """For k = m and m - 1: the terms of e^U from degree k on add up to at most this many times the first of them."""
+    tail = 1 / (1 - U / (m + 1))
+    return tail, 1 + U * tail / m
 
 
 class Taylor(State):
@@ -77,7 +86,7 @@ class Taylor(State):
     blocks: Indices  # how many each model has taken in
     values: Vector
     gradients: Matrix
-    moments: Tensor  # (slots x tiles, _TILE, pairs)
+    moments: Tensor  # (slots x tiles, TILE, pairs)
     offset: Vector  # scratch from here on
     monomials: Vector
     sums: Matrix
@@ -94,11 +103,11 @@ class Taylor(State):
         self.cost = 1 + (5 * terms + 6 * int(self.needed.sum())) / (70 + dim * (dim + 3))
         slots = max(1, min(slots, _MEMORY // (8 * terms * pairs)))
         self.centres, self.gradients, self.values = zeros(slots, dim), zeros(slots, dim), np.zeros(slots)
-        self.blocks, self.moments = np.zeros(slots, np.int64), zeros(slots * tiles, _TILE, pairs)
+        self.blocks, self.moments = np.zeros(slots, np.int64), zeros(slots * tiles, TILE, pairs)
         self.offset, self.monomials, self.sums = zeros(dim), np.ones(terms), zeros(4, pairs)
         self.powers, self.tile, self.products = (
-            zeros(self.ends[-2] * _TILE, BLOCK),
-            zeros(_TILE, BLOCK),
+            zeros(self.ends[-2] * TILE, BLOCK),
+            zeros(TILE, BLOCK),
             zeros(pairs, BLOCK),
         )
         self.powers[0], self.places = 1, zeros(dim, slots)
@@ -123,8 +132,8 @@ class Taylor(State):
         if block == 0:
             self.values[slot] = 0.0
             fill(row(self.gradients, slot), 0.0)
-            for a in range(slot * tiles * _TILE, (slot + 1) * tiles * _TILE):
-                fill(row(self.moments, a // _TILE, a % _TILE), 0.0)
+            for a in range(slot * tiles * TILE, (slot + 1) * tiles * TILE):
+                fill(row(self.moments, a // TILE, a % TILE), 0.0)
         self.values[slot] += scan.block(row(self.centres, slot), block, BLOCK)
         scan.link.higher(scan.z, BLOCK, terms)
         pair = 0
@@ -138,14 +147,14 @@ class Taylor(State):
             last = degree == self.order - 2
             weight = row(terms, 2 if last else 2 + degree)
             for t in range(self.ends[degree], self.ends[degree + 1]):
-                for a in range(t * _TILE, (t + 1) * _TILE):
+                for a in range(t * TILE, (t + 1) * TILE):
                     parent, factor = self.parent[a], self.factor[a]
                     for s in range(0, BLOCK, WIDTH):
                         power = load(powers, parent, s) * load(X, factor, s) if a else splat(1.0)
-                        store(tile, a - t * _TILE, s, power * load(weight, s))
+                        store(tile, a - t * TILE, s, power * load(weight, s))
                         if not last:
                             store(powers, a, s, power)
-                add_products(row(self.moments, slot * tiles + t), tile, _TILE, products, self.needed[t], BLOCK, False)
+                add_products(row(self.moments, slot * tiles + t), tile, TILE, products, self.needed[t], BLOCK, False)
         self.blocks[slot] += 1
 
     @method
@@ -175,11 +184,11 @@ class Taylor(State):
             second = slope = level = term = splat(0.0)
             for degree in range(m - 1):
                 second += term
-                slope += term * (1 / max(degree, 1))
-                level += term * (1 / max(degree * (degree + 1), 1))
+                slope += term * TO_SLOPE[degree]
+                level += term * TO_VALUE[degree]
                 t0 = t1 = t2 = t3 = splat(0.0)
                 for t in range(self.ends[degree], self.ends[degree + 1]):
-                    at = np.uint64(t * _TILE)  # unsigned, so that Numba emits no wraparound
+                    at = np.uint64(t * TILE)  # unsigned, so that Numba emits no wraparound
                     t0 += monomials[at] * load(moments, first + t, 0, j)
                     t1 += monomials[at + np.uint64(1)] * load(moments, first + t, 1, j)
                     t2 += monomials[at + np.uint64(2)] * load(moments, first + t, 2, j)
@@ -189,10 +198,8 @@ class Taylor(State):
             store(sums, 1, j, slope)
             store(sums, 2, j, level)
             store(sums, 3, j, term)
-        # The remainder of e^U after its terms of degree below k is at most tail_k U^k / k!.
         U = frame.radius * math.sqrt(dot(D, D))
-        value_tail = 1 / (1 - U / (m + 1))
-        slope_tail = 1 + U * value_tail / m
+        value_tail, slope_tail = tails(m, U)
         curve_tail = 1 + U * slope_tail / (m - 1)
         H, R, gradient = model.hessian, model.remainder, model.gradient
         combine(gradient, 1.0, gradient, 1.0, row(self.gradients, slot))
