@@ -15,7 +15,7 @@ from fastcs.engine.linalg import add_outer, combine, copy, dot, fill, from_white
 from fastcs.engine.screen import Screen
 from fastcs.engine.triangular import unwhiten
 
-_CLIMBS = 3
+_CLIMBS = 8
 ACCURACY = 1e-5  # of each value of h, relative to the set's width
 
 
@@ -92,7 +92,7 @@ class Ascent(Compass):
     def __init__(self, level_set: LevelSet, screen: Screen) -> None:
         dim = level_set.record.dim
         self.set, self.screen, self.farthest = level_set, screen, Farthest(dim)
-        self.starts, self.values = zeros(2 * dim + 1, dim), zeros(2 * dim + 1)
+        self.starts, self.values = zeros(6 * dim + 1, dim), zeros(6 * dim + 1)
         self.bend, self.root = zeros(dim, dim), zeros(2, dim, dim)
         self.x, self.other, self.theta, self.slope, self.direction, self.white = zeros(6, dim)
 
@@ -114,9 +114,13 @@ class Ascent(Compass):
             return
         copy(row(starts, 0), out)
         count = 1
-        for i in range(2 * dim):  # the ends of the longer axes
-            if farthest.squares[i // 2] > 0.25 * farthest.squares[farthest.longest] or screen.extent > 1:
-                combine(self.x, 1.0, self.other, -radius if i % 2 else radius, row(farthest.factor, i // 2))
+        wide = screen.extent > 1
+        for i in range(6 * dim if wide else 2 * dim):  # the ends of the longer axes; for a wide set, points between too
+            axis, sign = i // 2 % dim, -1.0 if i % 2 else 1.0
+            if wide or farthest.squares[axis] > 0.25 * farthest.squares[farthest.longest]:
+                lean = (0.0, 0.7, -0.7)[i // (2 * dim)] * radius
+                combine(self.x, sign * radius, row(farthest.factor, axis), lean, row(farthest.factor, (axis + 1) % dim))
+                combine(self.x, 1.0, self.x, 1.0, self.other)
                 normalise(row(starts, count), self.x)
                 count += dot(self.x, self.x) > 0
         for i in range(count):
@@ -131,8 +135,13 @@ class Ascent(Compass):
             k = 0
             for i in range(count):
                 k = i if self.values[i] > self.values[k] else k
+            if not self.values[k] > 0.9 * top:
+                break
             copy(self.x, row(starts, k))
-            self.values[k], height = -math.inf, self.climb()
+            height = self.climb()
+            for i in range(count):  # starts this near the path lead to the same place
+                if max(dot(row(starts, i), self.x), dot(row(starts, i), row(starts, k))) > 0.998:
+                    self.values[i] = -math.inf
             if height > top:
                 top = height
                 copy(out, self.x)

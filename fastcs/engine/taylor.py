@@ -59,7 +59,7 @@ def _layout(dim: int, order: int) -> _Layout:
         whole = tuple(sorted(a + pair))
         origins[index[a], place] = index[whole[:-2]] * width + pairs[whole[-2], whole[-1]]
     free = dim - np.array(factor[::TILE])
-    return _Layout(*map(np.array, (parent, factor, share, ends)), free * (free + 1) // 2, origins.ravel())
+    return _Layout._make(map(np.array, (parent, factor, share, ends, free * (free + 1) // 2, origins.ravel())))
 
 
 @inline
