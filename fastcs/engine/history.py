@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from fastcs import _checks
 from fastcs._numba import Indices, State, Tensor, Vector, interpret, method
 from fastcs._numba.lanes import zeros
 from fastcs.engine.interfaces import Link, Stream, Threshold, count_row
@@ -42,6 +43,7 @@ class History(State):
 
     def grow(self) -> None:
         blocks = self.blocks
+        _checks.fits(f"storing more than {self.size} rows", 1.25 * blocks.nbytes)
         try:  # in place, so that a long history is never held twice
             blocks.resize((len(blocks) * 5 // 4 + 4, *blocks.shape[1:]), refcheck=False)
         finally:
