@@ -1,7 +1,6 @@
 """The Python face of whatever takes in rows: conversion, column names, error messages and the lock."""
 
 import math
-import threading
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from fastcs import _checks
 from fastcs._numba import State
+from fastcs._numba.embedding.lock import Lock
 from fastcs._persistent import Contents, Persistent, export, restore
 from fastcs.engine.interfaces import LARGEST_ENTRY, Learner, acceptable_row
 from fastcs.families import Family
@@ -35,7 +35,7 @@ class Updatable(Persistent):
     def __init__(self, family: Family, learner: Learner) -> None:
         self._family, self._learner, self._update_one = family, learner, learner.update
         self._columns: list[str] = []
-        self._lock = threading.RLock()
+        self._lock = Lock()
 
     @property
     def family(self) -> Family:

@@ -1,0 +1,1 @@
+"""The plumbing between the package's states and users' own compiled code."""
