@@ -1,6 +1,6 @@
 """Anytime-valid confidence sequences for generalised linear models, and bandit algorithms built on them."""
 
-from fastcs import arms, plot, policies, rules
+from fastcs import arms, jit, kernels, plot, policies, rules
 from fastcs._diagnostics import ModelWarning
 from fastcs.compilation import precompile
 from fastcs.families import Gaussian, Logistic, Multinomial, Poisson
@@ -20,6 +20,8 @@ __all__ = [
     "Result",
     "arms",
     "compare",
+    "jit",
+    "kernels",
     "load",
     "plot",
     "policies",

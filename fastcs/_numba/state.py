@@ -248,15 +248,24 @@ def _set(context: Any, builder: Any, sig: Any, args: Any, name: str) -> None:
     builder.store(value, _word(builder, args[0], word, value.type))
 
 
-@lower_builtin(_BoundType, _BoundType, types.VarArg(types.Any))
-def _call(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-    result, kinds = sig.args[0].signature.return_type, sig.args[0].signature.args
+def invoke(context: Any, builder: Any, bound: _BoundType, args: Any) -> tuple[Any, Any]:
+    """Call a method through the table of its first argument. Returns the call's status and value."""
+    result, kinds = bound.signature.return_type, bound.signature.args
     table = builder.load(_word(builder, args[0], 0, _WORD.as_pointer()))
     pointer = context.call_conv.get_function_type(result, kinds).as_pointer()
-    function = builder.load(_word(builder, table, sig.args[0].slot, pointer))
-    status, value = context.call_conv.call_function(builder, function, result, kinds, args)
+    function = builder.load(_word(builder, table, bound.slot, pointer))
+    return context.call_conv.call_function(builder, function, result, kinds, args)
+
+
+def propagate(context: Any, builder: Any, status: Any) -> None:
     with cgutils.if_unlikely(builder, status.is_error):
         context.call_conv.return_status_propagate(builder, status)
+
+
+@lower_builtin(_BoundType, _BoundType, types.VarArg(types.Any))
+def _call(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    status, value = invoke(context, builder, sig.args[0], args)
+    propagate(context, builder, status)
     return value
 
 

@@ -1,0 +1,204 @@
+"""The engine's numerical steps on plain arrays, for your own `@njit` code or plain Python.
+
+Arrays that are only read may have any real dtype; those changed in place are float64. Any layout will do. A factor R
+is upper triangular, and stands for the matrix R^T R; what lies below its diagonal is neither read nor written. Bad
+input raises an error and changes nothing.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastcs._numba import Matrix, Vector, kernel
+from fastcs._numba.embedding.handle import Opaque, Strided, call, dense, embeddable, shaped, writable
+from fastcs._numba.lanes import padded, row
+from fastcs._ports import CONVERGED, SEPARATED, UNBOUNDED, UNSETTLED, TablePort, accepted
+from fastcs.engine.interfaces import LARGEST_ENTRY
+from fastcs.engine.linalg import dot
+from fastcs.engine.triangular import insert, log_determinant, unwhiten, whiten
+from fastcs.families import Family
+
+__all__ = [
+    "CONVERGED",
+    "SEPARATED",
+    "UNBOUNDED",
+    "UNSETTLED",
+    "Workspace",
+    "cholesky_solve",
+    "cholesky_update",
+    "gram_update",
+    "log_det",
+    "maximize_ellipsoid",
+    "maximize_likelihood_set",
+    "mle",
+]
+
+Array = NDArray[np.float64]
+embeddable(padded)
+
+
+@embeddable
+def gram_update(G: Array, x: ArrayLike, weight: float = 1.0) -> None:
+    """G += weight x x^T, in place."""
+    _add_outer(writable("G", G), shaped("x", x, 1).copy(), shaped("weight", weight, 0))  # x may be a row of G
+
+
+@embeddable
+def cholesky_update(R: Array, x: ArrayLike, weight: float = 1.0) -> None:
+    """R^T R += weight x x^T, in place, by rotations. R may be singular, and may start as zeros. weight >= 0."""
+    factor = writable("R", R)
+    _insert(factor, shaped("x", x, 1), shaped("weight", weight, 0), *_scratch(len(factor)))
+
+
+@embeddable
+def log_det(R: ArrayLike) -> float:
+    """log det(R^T R), which is -inf for a singular R."""
+    factor = shaped("R", R, 2)
+    return _log_det(factor, _scratch(len(factor))[0])
+
+
+@embeddable
+def cholesky_solve(R: ArrayLike, b: ArrayLike) -> Array:
+    """A solution of R^T R theta = b. If R is singular, b must lie in the span of its rows."""
+    factor = shaped("R", R, 2)
+    out = np.empty(len(factor))
+    if _solve(out, factor, shaped("b", b, 1), *_scratch(len(factor))) == math.inf:
+        raise ValueError("R is singular, and b is outside the span of its rows")
+    return out
+
+
+@embeddable
+def maximize_ellipsoid(R: ArrayLike, centre: ArrayLike, radius: float, x: ArrayLike) -> tuple[float, Array]:
+    """The largest x.theta where |R (theta - centre)| <= radius, and the theta that attains it.
+
+    If R is singular and x leaves the span of its rows: inf, and the centre.
+    """
+    factor = shaped("R", R, 2)
+    out, (copy, spare) = np.empty(len(factor)), _scratch(len(factor))
+    point, direction = shaped("centre", centre, 1), shaped("x", x, 1)
+    return _reach(out, factor, point, shaped("radius", radius, 0), direction, copy, spare), out
+
+
+class Workspace(Opaque):
+    """The memory for `mle` and `maximize_likelihood_set`, with their family and ball. Make it in Python, and reuse it.
+
+    Answers never depend on earlier calls. But if X and y begin with the last call's rows, the work on those is reused.
+    """
+
+    def __init__(self, family: Family, *, dim: int, norm_bound: float | None = None) -> None:
+        super().__init__(TablePort(family, dim, norm_bound))
+
+
+@embeddable
+def mle(work: Workspace, X: ArrayLike, y: ArrayLike) -> tuple[Array, float, int]:
+    """The most likely parameter within the ball, flat; its negative log-likelihood; and a status.
+
+    That is CONVERGED; SEPARATED if there is no minimiser, and the parameter is within 1e-6 nats of the infimum; or
+    UNSETTLED if the solve did not converge.
+    """
+    out = np.empty(call(work, "parameters", ()))
+    loss, status = call(work, "least", (dense("X", X), dense("y", y), out))
+    return out, loss, accepted("X", status)
+
+
+@embeddable
+def maximize_likelihood_set(
+    work: Workspace, X: ArrayLike, y: ArrayLike, radius: float, x: ArrayLike
+) -> tuple[float, Array, int]:
+    """The largest x.theta within the ball and `radius` nats of the least loss there; its theta; and a status.
+
+    That is CONVERGED if the value is too large by at most 1e-6 of its distance from x.mle; UNBOUNDED if it is inf, and
+    theta is the MLE; or UNSETTLED if a solve did not converge, so that the value is only an upper bound.
+    """
+    out = np.empty(call(work, "parameters", ()))
+    value, status = call(work, "furthest", (dense("X", X), dense("y", y), dense("radius", radius), dense("x", x), out))
+    return value, out, accepted("X", status)
+
+
+@embeddable
+def _scratch(size: int) -> tuple[Array, Array]:
+    """Padded room for a factor, and for two vectors."""
+    block = np.zeros((size + 2, padded(max(size, 1))))
+    return block[:size], block[size:]
+
+
+@kernel
+def _check(A: Strided, x: Vector) -> None:
+    if not len(x) == len(A) == A.shape[1]:
+        raise ValueError("the matrix must be square, and each vector as long as its side")
+    for j in range(len(x)):
+        if not abs(x[j]) < LARGEST_ENTRY:
+            raise ValueError("each vector must have finite entries, below 1e100 in size")
+
+
+@kernel
+def _load(copy: Matrix, R: Strided) -> None:
+    """Copy a factor into the engine's form: padded, and with no negative pivot."""
+    if len(R) != R.shape[1]:
+        raise ValueError("R must be square")
+    for i in range(len(R)):
+        for j in range(i, len(R)):
+            if not abs(R[i, j]) < 1e150 or (R[i, i] == 0 and R[i, j] != 0):
+                raise ValueError("R must have finite entries, below 1e150 in size, and only zeros after a zero pivot")
+            copy[i, j] = -R[i, j] if R[i, i] < 0 else R[i, j]
+
+
+@kernel
+def _add_outer(G: Strided, x: Vector, weight: float) -> None:
+    _check(G, x)
+    if not abs(weight) < LARGEST_ENTRY:
+        raise ValueError("weight must be finite, and below 1e100 in size")
+    for i in range(len(x)):
+        for j in range(len(x)):
+            G[i, j] += weight * (x[i] * x[j])  # bracketed so that G stays exactly symmetric
+
+
+@kernel
+def _insert(R: Strided, x: Vector, weight: float, copy: Matrix, spare: Matrix) -> None:
+    _check(R, x)
+    if not 0 <= weight < LARGEST_ENTRY:
+        raise ValueError("weight must be at least 0, and below 1e100")
+    _load(copy, R)
+    for j in range(len(x)):
+        spare[0, j] = math.sqrt(weight) * x[j]
+    insert(copy, row(spare, 0))
+    for i in range(len(R)):
+        for j in range(i, len(R)):
+            R[i, j] = copy[i, j]
+
+
+@kernel
+def _log_det(R: Strided, copy: Matrix) -> float:
+    _load(copy, R)
+    return log_determinant(copy)
+
+
+@kernel
+def _solve(out: Vector, R: Strided, b: Vector, copy: Matrix, spare: Matrix) -> float:
+    """Solve R^T R out = b, and return the norm of b in the inverse: inf if there is no solution."""
+    _check(R, b)
+    _load(copy, R)
+    entry, white, size = row(spare, 0), row(spare, 1), 1e-300
+    for j in range(len(b)):
+        size = max(size, abs(b[j]))
+    for j in range(len(b)):
+        entry[j] = b[j] / size  # or the square of a tiny b would vanish
+    if not whiten(white, copy, entry):
+        return math.inf
+    unwhiten(entry, copy, white)
+    for j in range(len(b)):
+        out[j] = size * entry[j]
+    return size * math.sqrt(dot(white, white))
+
+
+@kernel
+def _reach(out: Vector, R: Strided, centre: Vector, radius: float, x: Vector, copy: Matrix, spare: Matrix) -> float:
+    _check(R, centre)
+    if not 0 <= radius < LARGEST_ENTRY:
+        raise ValueError("radius must be at least 0, and below 1e100")
+    width, value = _solve(out, R, x, copy, spare), 0.0
+    for j in range(len(x)):
+        out[j] = centre[j] + (radius * (out[j] / width) if 0 < width < math.inf else 0.0)
+        value += x[j] * centre[j]
+    return value + radius * width if width < math.inf else math.inf

@@ -1,0 +1,144 @@
+"""The public kernels on plain arrays, from compiled code and from Python."""
+
+import functools
+
+import numpy as np
+import pytest
+from numba import njit
+from numba.core.errors import TypingError
+
+from fastcs import Gaussian, Logistic, Multinomial, Poisson, kernels
+from tests.cases import sample
+from tests.twins import sets
+
+CALLERS = {
+    "gram_update": njit(lambda G, x, weight: kernels.gram_update(G, x, weight)),
+    "cholesky_update": njit(lambda R, x, weight: kernels.cholesky_update(R, x, weight=weight)),
+    "log_det": njit(lambda R: kernels.log_det(R)),
+    "cholesky_solve": njit(lambda R, b: kernels.cholesky_solve(R, b)),
+    "maximize_ellipsoid": njit(lambda R, centre, radius, x: kernels.maximize_ellipsoid(R, centre, radius, x)),
+    "mle": njit(lambda work, X, y: kernels.mle(work, X, y), nogil=True),
+    "maximize_likelihood_set": njit(lambda work, X, y, r, x: kernels.maximize_likelihood_set(work, X, y, r, x)),
+}
+TWINS = [(Logistic(), sets.Logistic()), (Poisson(), sets.Poisson()), (Gaussian(0.7), sets.Gaussian(0.7))]
+TWINS += [(Multinomial(3), sets.Multinomial(3))]
+
+
+@pytest.fixture(params=["compiled", "python"])
+def run(request):
+    return lambda name, *args: (CALLERS[name] if request.param == "compiled" else getattr(kernels, name))(*args)
+
+
+@pytest.mark.parametrize("dim", [1, 5, 8, 19])
+@pytest.mark.parametrize("strided", [False, True])
+def test_updates_match_a_fresh_factorisation(run, dim, strided):
+    rng = np.random.default_rng(dim)
+    X, weights = rng.normal(size=(60, dim)), rng.random(60)
+    X.flags.writeable = False
+    G, R = np.zeros((2, 2 * dim, dim))[:, ::2].transpose(0, 2, 1) if strided else np.zeros((2, dim, dim))
+    R[np.tril_indices(dim, -1)] = np.nan
+    for x, weight in zip(X, weights, strict=True):
+        run("gram_update", G, x, weight)
+        run("cholesky_update", R, x, weight)
+    assert np.array_equal(G, G.T) and np.isnan(R[np.tril_indices(dim, -1)]).all()
+    np.testing.assert_allclose(G, X.T @ (weights[:, None] * X), atol=1e-12)
+    np.testing.assert_allclose(np.triu(R), np.linalg.cholesky(G).T, atol=1e-12)
+    assert run("log_det", R) == run("log_det", -R) == pytest.approx(np.linalg.slogdet(G)[1], rel=1e-12)
+    np.testing.assert_allclose(run("cholesky_solve", R, X[0]), np.linalg.solve(G, X[0]), atol=1e-12)
+
+
+def test_the_log_det_does_not_drift_over_a_million_updates():
+    @njit
+    def tracked(X):
+        R = np.zeros((3, 3))
+        for x in X:
+            kernels.cholesky_update(R, x)
+        return kernels.log_det(R)
+
+    X = np.random.default_rng(0).normal(size=(10**6, 3)) * [1, 1e4, 1e-4]
+    assert tracked(X) == pytest.approx(2 * np.log(abs(np.diag(np.linalg.qr(X, "r")))).sum(), rel=1e-11)
+
+
+def test_the_ellipsoid(run):
+    rng = np.random.default_rng(0)
+    R, (centre, x) = np.linalg.qr(rng.normal(size=(9, 4)), "r"), rng.normal(size=(2, 4))
+    for scale in (1.0, 1e-200):
+        value, theta = run("maximize_ellipsoid", R, centre, 2.0, scale * x)
+        assert value / scale == pytest.approx(x @ centre + 2 * np.sqrt(x @ np.linalg.solve(R.T @ R, x)))
+        assert x @ theta == pytest.approx(value / scale) and np.linalg.norm(R @ (theta - centre)) == pytest.approx(2)
+    np.testing.assert_equal(run("maximize_ellipsoid", R, centre, 2.0, 0 * x), (0, centre))
+    R[3] = 0
+    np.testing.assert_equal(run("maximize_ellipsoid", R, centre, 2.0, x), (np.inf, centre))
+    assert run("maximize_ellipsoid", R, centre, 2.0, R[0])[0] == pytest.approx(R[0] @ centre + 2)
+    assert run("log_det", R) == -np.inf
+
+
+@pytest.mark.parametrize(("family", "twin"), TWINS, ids=lambda value: type(value).__name__)
+@pytest.mark.parametrize("ball", [None, 1.0, 2.5])
+def test_the_mle_and_the_likelihood_set_match_their_twin(run, family, twin, ball):
+    X, y, truth = sample(family, 300)
+    work, problem = kernels.Workspace(family, dim=3, norm_bound=ball), sets.Problem(twin, X, y, ball)
+    theta, loss, status = run("mle", work, X, y)
+    np.testing.assert_allclose(theta, np.ravel(problem.estimate), atol=1e-6)
+    assert loss == pytest.approx(problem.floor, abs=1e-6) and status == kernels.CONVERGED
+    x = np.cos(np.arange(truth.size))
+    for radius in (0.01, 4.0):
+        value, best, status = run("maximize_likelihood_set", work, X, y, radius, x)
+        exact = problem.reach(x, radius)[0]
+        assert exact - 1e-8 <= value <= exact + 2e-6 * (exact - x @ theta) + 1e-8 and status == kernels.CONVERGED
+        assert problem.loss(best) <= loss + radius + 1e-6 and x @ best == pytest.approx(value, abs=1e-5)
+
+
+@pytest.mark.parametrize("family", [Logistic(), Gaussian()], ids=str)
+def test_a_used_workspace_answers_like_a_new_one(run, family):
+    X, y, _ = sample(family, 900)
+    new = functools.partial(kernels.Workspace, family, dim=3, norm_bound=5)
+    work = new()
+    for stop, change in [(0, 0), (2, 0), (300, 0), (900, 0), (900, 1), (900, 2), (400, 0), (400, 0)]:
+        X[5, 1] += change == 1  # in place, so that only the contents differ
+        y[7] = 1 - y[7] if change == 2 else y[7]
+        for name, *rest in [("maximize_likelihood_set", 3.0, X[0]), ("mle",)]:
+            np.testing.assert_equal(*(run(name, space, X[:stop], y[:stop], *rest) for space in (work, new())))
+
+
+def test_statuses(run):
+    work, X, y = kernels.Workspace(Logistic(), dim=1), np.array([[-2.0], [-1], [1], [2]]), np.array([0.0, 0, 1, 1])
+    theta, loss, status = run("mle", work, X, y)
+    assert status == kernels.SEPARATED and np.isfinite(theta).all() and loss < 1e-6
+    assert run("maximize_likelihood_set", work, X, y, 1.0, np.ones(1))[::2] == (np.inf, kernels.UNBOUNDED)
+    assert run("maximize_likelihood_set", work, X, y, 1.0, -np.ones(1))[2] == kernels.CONVERGED
+    work._port.region.unsettled = 1
+    assert run("mle", work, X, y)[2] == run("mle", work, X, y)[2] == kernels.UNSETTLED
+    assert run("mle", work, X, y[[0, 2, 1, 3]])[2] == kernels.CONVERGED
+
+
+def test_bad_input_changes_nothing(run):
+    R, x, y, work = np.eye(3), np.ones(3), np.ones(3), kernels.Workspace(Logistic(), dim=3)
+    for message, *request in [
+        ("as long as its side", "gram_update", R, np.ones(4), 1.0),
+        ("as long as its side", "cholesky_update", R[:2], np.ones(2), 1.0),
+        ("finite", "gram_update", R, np.array([1, 1, np.nan]), 1.0),
+        ("finite", "cholesky_update", R, np.array([1, 1, np.inf]), 1.0),
+        ("weight", "gram_update", R, x, np.nan),
+        ("weight", "cholesky_update", R, x, -1.0),
+        ("square", "log_det", R[:2]),
+        ("finite", "log_det", R * np.nan),
+        ("zero pivot", "log_det", 1 - R),
+        ("span", "cholesky_solve", 0 * R, x),
+        ("as long as its side", "maximize_ellipsoid", R, np.ones(2), 1.0, x),
+        ("radius", "maximize_ellipsoid", R, x, -1.0, x),
+        ("row 0 of X has an outcome", "mle", work, R, 2 * y),
+        ("one outcome for each row", "mle", work, R, y[:2]),
+        ("radius", "maximize_likelihood_set", work, R, y, 0.0, x),
+        ("dim numbers", "maximize_likelihood_set", work, R, y, 1.0, np.ones(4)),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            run(*request)
+    for message, *request in [
+        ("writable float64", "gram_update", R.astype(np.float32), x, 1.0),
+        ("x must be a vector", "cholesky_update", R, R, 1.0),
+        ("a Workspace", "mle", R, R, y),
+    ]:
+        with pytest.raises((TypeError, TypingError), match=message):
+            run(*request)
+    assert np.array_equal(R, np.eye(3))
