@@ -1,0 +1,31 @@
+# Each target installs what it needs into .venv. PYTHON names the interpreter to make that from: 3.11 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test bench lint installs
+
+demo: .venv/has-plot
+	$(BIN)/python examples/demo.py
+
+# One BLAS thread a worker, since the workers already fill the cores.
+test: .venv/has-test
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --dist worksteal
+
+bench: .venv/has-bench
+	$(BIN)/python -m pytest bench
+
+lint: .venv/has-test
+	$(BIN)/ruff check . .ci
+	$(BIN)/ruff format --check . .ci
+	$(BIN)/mypy fastcs
+
+installs: .venv/has-test
+	$(BIN)/python .ci/installs.py
+
+.venv/has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	@touch $@
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fastcs needs Python 3.11 or later: set PYTHON=")'
+	$(PYTHON) -m venv .venv
