@@ -12,7 +12,6 @@ from fastcs._numba import Matrix, Vector, interpret, kernel, method
 from fastcs._numba.embedding.handle import Port, embeddable
 from fastcs._numba.lanes import row, zeros
 from fastcs.engine.gaussian import GaussianRegion
-from fastcs.engine.hull import Hull
 from fastcs.engine.interfaces import (
     LARGEST_ENTRY,
     Agent,
@@ -78,11 +77,11 @@ class _Queries(Port):
 
     size: int  # parameters; 0 where there is no sequence
     stream: Stream
-    region: Region  # made on first use, with the next three
+    region: Region  # made on first use, and also known as one of the next two
+    likelihood: LikelihoodRegion
+    ellipsoid: GaussianRegion
     opened: bool
-    span: Hull
-    has_span: bool
-    factor: Matrix  # a zero on its diagonal shows that the rows leave the estimate undetermined
+    gaussian: bool
     point: Vector
 
     def attach(self, cs: ConfidenceSequence) -> None:
@@ -91,10 +90,10 @@ class _Queries(Port):
     def open(self) -> None:
         self.region = region = self.cs._region
         if isinstance(region, LikelihoodRegion):
-            self.span, self.factor, self.has_span = region.span, region.span.factor, True
+            self.likelihood = region
         else:
             assert isinstance(region, GaussianRegion)
-            self.factor = region.top
+            self.ellipsoid, self.gaussian = region, True
         self.opened = True
 
     def shorten(self) -> None:
@@ -116,33 +115,30 @@ class _Queries(Port):
                 raise ValueError("a direction or parameter must have finite entries, below 1e100 in size")
 
     @method
-    def fit(self, confidence: float) -> None:
+    def fit(self, confidence: float, tol: float) -> None:
         if not self.opened:
             interpret(self, "open")
-        self.region.fit(confidence, 0.0)
+        self.region.fit(confidence, tol)
 
     @method
-    def copy_estimate(self, out: Vector) -> None:
-        if self.has_span:
-            self.span.update()
-        determined = True
-        for j in range(self.stream.dim):
-            determined &= self.factor[j, j] != 0
+    def copy_estimate(self, confidence: float, out: Vector) -> None:
+        self.fit(confidence, 0.0)
         for j in range(self.size):
             self.point[j] = self.region.estimate[j]
-        if not determined:
+        flat = self.ellipsoid.rank < self.size if self.gaussian else self.likelihood.flat
+        if flat or not self.stream.n:
             interpret(self, "shorten")
         for j in range(self.size):
             out[j] = self.point[j]
 
     @method
-    def reach(self, x: Vector, out: Vector) -> float:
+    def reach(self, confidence: float, x: Vector, out: Vector) -> float:
         """The largest x.theta over the fitted set. `out` attains it, or is the estimate if it is inf."""
         value = self.region.bound(x, 1.0, TOLERANCE)
         for j in range(self.size):
             out[j] = self.region.reached[j]
         if value == math.inf:
-            self.copy_estimate(out)
+            self.copy_estimate(confidence, out)
         return value
 
 
@@ -166,7 +162,7 @@ class LearnerPort(_Queries):
     def warn(self) -> None:
         self.checked = self.stream.n
         with self.cs._query(None):
-            self.cs._contradicted = self.region.contradicted
+            pass  # it warns on the way out
 
     def warn_of_choice(self) -> None:
         self.agent.unsettled = 0
@@ -222,14 +218,13 @@ class LearnerPort(_Queries):
 
     @method
     def estimate(self, out: Vector) -> None:
-        self.fit(self.stream.confidence)
-        self.copy_estimate(out)
+        self.copy_estimate(self.stream.confidence, out)
         self.report()
 
     @method
     def interval(self, x: Vector) -> tuple[float, float]:
         self.check_point(x)
-        self.fit(self.stream.confidence)
+        self.fit(self.stream.confidence, TOLERANCE)
         low, high = 0.0 - self.region.bound(x, -1.0, TOLERANCE), self.region.bound(x, 1.0, TOLERANCE)
         self.report()
         return low, high
@@ -239,22 +234,22 @@ class LearnerPort(_Queries):
         self.parameters()
         for i in range(len(x)):
             self.check_point(row(x, i))
-        self.fit(self.stream.confidence)
+        self.fit(self.stream.confidence, TOLERANCE)
         self.region.intervals(x, TOLERANCE, low, high)
         self.report()
 
     @method
     def maximize(self, x: Vector, out: Vector) -> float:
         self.check_point(x)
-        self.fit(self.stream.confidence)
-        value = self.reach(x, out)
+        self.fit(self.stream.confidence, TOLERANCE)
+        value = self.reach(self.stream.confidence, x, out)
         self.report()
         return value
 
     @method
     def contains(self, theta: Vector) -> bool:
         self.check_point(theta)
-        self.fit(self.stream.confidence)
+        self.fit(self.stream.confidence, TOLERANCE)
         point, region = self.point, self.region
         for j in range(self.size):
             point[j] = theta[j]
@@ -321,7 +316,7 @@ class TablePort(_Queries):
             for j in range(dim):
                 self.seen[i, j] = X[i, j]
             self.stream.update(row(X, i), y[i])
-        self.fit(radius)
+        self.fit(radius, 0.0)
         self.doubtful |= self.region.unsettled > 0
         self.region.unsettled = 0
         return 0
@@ -331,7 +326,7 @@ class TablePort(_Queries):
         fault = self.follow(X, y, 1.0)
         if fault:
             return math.nan, fault
-        self.copy_estimate(out)
+        self.copy_estimate(1.0, out)
         status = UNSETTLED if self.doubtful else SEPARATED if self.region.separated else CONVERGED
         return self.region.floor + self.stream.offset, status
 
@@ -343,6 +338,6 @@ class TablePort(_Queries):
         fault = self.follow(X, y, radius)
         if fault:
             return math.nan, fault
-        value = self.reach(x, out)
+        value = self.reach(radius, x, out)
         unsettled, self.region.unsettled = self.doubtful or self.region.unsettled > 0, 0
         return value, UNSETTLED if unsettled else UNBOUNDED if value == math.inf else CONVERGED

@@ -65,8 +65,11 @@ class Mutex(State):
 class Lock:
     """A context manager. It is Python's own lock, which is quicker from Python, until compiled code asks to `share`."""
 
+    __slots__ = "_acquire", "_mutex", "_plain", "_release"
+
     def __init__(self) -> None:
-        self._plain, self._release = (plain := threading.RLock()), plain.release
+        self._plain = threading.RLock()
+        self._acquire, self._release = self._plain.acquire, self._plain.release
         self._mutex: Mutex | None = None
 
     def share(self) -> Mutex:
@@ -79,7 +82,7 @@ class Lock:
 
     def __enter__(self) -> None:
         if self._mutex is None:
-            self._plain.acquire()
+            self._acquire()
             if self._mutex is None:  # or it was shared while this thread waited
                 return
             self._plain.release()
