@@ -1,6 +1,7 @@
 """A re-entrant lock that Python methods and compiled code without the GIL both take."""
 
 import ctypes
+import functools
 import threading
 import time
 from typing import Any
@@ -65,11 +66,12 @@ class Mutex(State):
 class Lock:
     """A context manager. It is Python's own lock, which is quicker from Python, until compiled code asks to `share`."""
 
-    __slots__ = "_acquire", "_mutex", "_plain", "_release"
+    __slots__ = "__exit__", "_acquire", "_mutex", "_plain"
+    __exit__: Any
 
     def __init__(self) -> None:
         self._plain = threading.RLock()
-        self._acquire, self._release = self._plain.acquire, self._plain.release
+        self._acquire, self.__exit__ = self._plain.acquire, functools.partial(self._plain.__exit__)
         self._mutex: Mutex | None = None
 
     def share(self) -> Mutex:
@@ -77,7 +79,10 @@ class Lock:
             raise RuntimeError("an object's first handle cannot be made from within one of its own methods")
         with self._plain:
             if self._mutex is None:
-                self._mutex = Mutex()
+                mutex = Mutex()
+                # In place, because a thread that waits in `with` has already looked up its exit.
+                self.__exit__.__setstate__((lambda *error: mutex.release(), (), {}, None))
+                self._mutex = mutex
             return self._mutex
 
     def __enter__(self) -> None:
@@ -87,7 +92,3 @@ class Lock:
                 return
             self._plain.release()
         self._mutex.acquire()
-        self._release = self._mutex.release
-
-    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
-        self._release()
