@@ -65,7 +65,7 @@ class Case:
     def play(self, name, policy, environment, horizon, arms, most=None, growth=LEVEL):
         """Report a run's cost in draws, and its growth. It stops a little after it has missed, or after LONGEST."""
         draw = normal_seconds() * arms * environment.dim
-        budget = self.patience * min(LONGEST, max(12.0, 1.1 * (most or 0) * draw * horizon / self.scale))
+        budget = self.patience * min(LONGEST, max(12.0, 1.25 * (most or 0) * draw * horizon / self.scale))
         trace, regret = self.run(lambda: play(policy, environment, horizon, budget))
         detail, verdict = f"{trace.rounds:,} rounds in {duration(trace.seconds)}, regret {figure(regret)}", None
         if not trace.finished:

@@ -14,7 +14,7 @@ from contextualbandits.linreg import LinearRegression
 def vowpal_wabbit(A, Y):
     """SquareCB over action-dependent features. A round's text is parsed once, for both predicting and learning.
 
-    This gamma_scale costs no time, and gives it a fraction of the regret that its default does here.
+    gamma_scale sets how much it explores: it changes the regret, and not the time.
     """
     text = [["| " + " ".join(f"{j}:{value:.6g}" for j, value in enumerate(x)) for x in arms] for arms in A.tolist()]
     uniforms, costs = np.random.default_rng(0).random(len(A)).tolist(), (1 - Y).tolist()

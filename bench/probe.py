@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import time
 from pathlib import Path
 
 from numba.core import event
@@ -32,7 +33,7 @@ def command(*arguments: str) -> dict[str, float]:
 
         if status := main(arguments):
             sys.exit(status)
-    return dict(compiled=sum(one.is_start for _, one in recorder.buffer))
+    return dict(compiled=sum(one.is_start for _, one in recorder.buffer), seconds=time.process_time())
 
 
 if __name__ == "__main__":

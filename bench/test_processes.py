@@ -48,15 +48,17 @@ def test_ten_million_rounds(case):
 
 def test_cold_compile(case, tmp_path):
     """`fastcs simulate` with an empty cache, and then again."""
-    counts = []
+    runs = []
 
     def command():
-        counts.append(probe("command", "simulate", NUMBA_CACHE_DIR=tmp_path)["compiled"])
+        runs.append(probe("command", "simulate", NUMBA_CACHE_DIR=tmp_path))
 
     cold, warm = case.time(command, 1, time.perf_counter), seconds(command, 1, time.perf_counter)
-    detail = f"{duration(cold)} for the whole process, which compiled {counts[0]} functions"
+    detail = f"{duration(cold)} for the whole process ({duration(runs[0]['seconds'])} of CPU), "
+    detail += f"which compiled {runs[0]['compiled']} functions"
     case.report("first fastcs simulate", cold / normal_seconds() / 1e9, "x 10^9 normals", detail, most=3)
-    case.report("second fastcs simulate", counts[1], "compiled", f"{duration(warm)} for the whole process", most=0)
+    detail = f"{duration(warm)} for the whole process"
+    case.report("second fastcs simulate", runs[1]["compiled"], "compiled", detail, most=0)
 
 
 @pytest.mark.parametrize("family", ["Logistic", "Gaussian"])

@@ -97,7 +97,9 @@ def trace(step: Step, horizon: int, budget: float) -> Trace:
 def play(policy: Any, environment: fastcs.Environment, horizon: int, budget: float) -> tuple[Trace, float]:
     """The trace and regret of the run that `simulate` would play. Stopping that function would lose them."""
     plan = Plan(environment, horizon, seed=0, batch=1, delay=0, points=1000, record=False)
-    trace(stepper(Run.start(plan, policy, 0)), min(horizon, 300), budget / 10)  # compiles what is loaded on first use
+    trace(
+        stepper(Run.start(plan, policy, 0)), min(horizon, 10_000), budget / 10
+    )  # compiles what is loaded on first use
     run = Run.start(plan, policy, 0)
     return trace(stepper(run), horizon, budget), run.loop.regret
 
