@@ -235,3 +235,20 @@ def test_kept_solves_stay_tight():
     cs = ConfidenceSequence(Logistic(), dim=3, norm_bound=9.0, rule=rules.OFUGLB())
     bounds = check_kept(cs, X, y, 3000, np.eye(3), 1e-4)
     np.testing.assert_allclose(bounds, cs.interval()[1], atol=0.01)
+
+
+@pytest.mark.parametrize("family", SCREENED, ids=str)
+@pytest.mark.parametrize(("S", "redundant"), [(None, False), (None, True), (5.0, False), (2.03, False)])
+@pytest.mark.parametrize(("n", "tol"), [(1000, 0.1), (6003, 1e-3), (6003, 0.5), (100_037, 1e-4)])
+def test_the_sweep(family, S, redundant, n, tol):
+    X, y, theta = sample(family, n, dim=2)
+    directions = np.array([theta, [theta[1], -theta[0]]])
+    if redundant:
+        X, directions = (np.column_stack([A, A[:, 0] - A[:, 1]]) for A in (X, directions))
+    cs = fitted(family, X[:-1], y[:-1], norm_bound=S)
+    (low,), (high,) = cs.track(X[-1], y[-1], directions, tol=tol)
+    if n > 1000 and S != 2.03:
+        assert np.isfinite(cs._region.sweep.bounds).all(), "these bounds should not have needed the solver"
+    problem, radius = twin(cs, X, y)
+    for x, found in zip([*directions, *-directions], [*high, *-low], strict=True):
+        assert_bound(found, x, problem, radius, tol)

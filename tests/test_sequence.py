@@ -5,7 +5,18 @@ import pytest
 from scipy import stats
 
 from fastcs import Gaussian, Logistic, Multinomial, Poisson, rules
-from tests.cases import FAMILIES, PAIRS, assert_matches_twin, fitted, outcomes, sample, twin, twin_family, unit_ball
+from tests.cases import (
+    FAMILIES,
+    PAIRS,
+    Case,
+    assert_matches_twin,
+    fitted,
+    outcomes,
+    sample,
+    twin,
+    twin_family,
+    unit_ball,
+)
 from tests.twins import rules as formulas
 from tests.twins import sets
 
@@ -199,3 +210,17 @@ def test_one_short_row_closes_the_set_far_away(family, small):
     cs = fitted(family, [[1], [2], [-small]], [0, 0, 0])
     logit = np.log(np.expm1(cs.level) if family == Logistic() else cs.level)
     assert 1 <= cs.interval([1])[0] / (-logit / small) <= 1 + 1e-6 and not cs.separated
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case((Gaussian(0.7), rules.Mixture()), 17, 33, None, DELTA, {"sparse", "dependent", "steep"}, 33),
+        Case((Logistic(), rules.Mixture()), 28, 28, None, DELTA, {"offset", "scaled", "repeated"}, 7036),
+    ],
+    ids=["sparse", "offset"],
+)
+def test_directions_in_the_span_are_bounded(case):
+    cs, X, y, more = case.build()
+    cs.update(X, y)
+    assert_matches_twin(cs, X, y, np.vstack([X[:2], more[:2]]))
