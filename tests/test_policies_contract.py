@@ -222,7 +222,7 @@ def test_infinite_arm_sets(case, offered):
         with pytest.raises(ValueError, match="finite set"):
             case.environment(offered)
         if takes(case.cls, "rewards"):
-            with pytest.raises((ValueError, NotImplementedError), match="finite"):
+            with pytest.raises(ValueError, match="finite"):
                 case.build().select(offered)
         return
     result = fastcs.simulate(case.keen(), case.environment(offered), horizon=120, record=True)

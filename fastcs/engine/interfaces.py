@@ -256,7 +256,7 @@ class Agent(Learner):
     @method
     def select_vector(self, solid: bool, out: Vector) -> None:
         """Fill in the arm to play from the unit ball (`solid`) or the unit sphere."""
-        raise NotImplementedError("this policy needs a finite arm set")
+        raise ValueError("arms must be a finite set for this policy, not the ball or the sphere")
 
     @method
     def covers(self) -> bool:

@@ -239,7 +239,7 @@ class Optimist(RecordAgent):
         self.set.begin(x)
         solver.low, solver.high = low[i], min(solver.high, high[i])
         copy(solver.best, solver.inner)
-        solver.recurring = notes[_KEPT, i] > 0.9
+        solver.recurring = notes[_KEPT, i] > 0.9 or (self.dim <= 6 and self.screen.extent > 2)  # few directions in all
         if notes[_TIER, i] >= 0 or notes[_KEPT, i] > 0:
             copy(solver.model.point, row(self.trials, i))
             solver.tier, solver.multiplier = max(int(notes[_TIER, i]), COARSE), notes[_MULTIPLIER, i]
