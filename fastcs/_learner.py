@@ -62,7 +62,7 @@ class Updatable(Persistent):
         """
         if type(X) is np.ndarray and X.dtype is FLOAT and X.ndim == 1 and isinstance(y, (float, int)):
             with self._lock:
-                if abs(y) <= LARGEST_ENTRY and self._update_one(np.ascontiguousarray(X), y):
+                if abs(y) <= LARGEST_ENTRY and self._update_one(X, y):
                     return
         with self._lock:
             rows, outcomes = self._accept(X, y)

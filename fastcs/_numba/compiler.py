@@ -20,6 +20,8 @@ from numpy.typing import NDArray
 Vector = Annotated[NDArray[np.float64], types.float64[::1]]
 Matrix = Annotated[NDArray[np.float64], types.float64[:, ::1]]
 Tensor = Annotated[NDArray[np.float64], types.float64[:, :, ::1]]
+AnyVector = Annotated[NDArray[np.float64], types.float64[:]]  # of any strides, as users' arrays come
+AnyMatrix = Annotated[NDArray[np.float64], types.float64[:, :]]
 Indices = Annotated[NDArray[np.int64], types.int64[::1]]
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -292,7 +292,12 @@ def _upcast(context: Any, builder: Any, source: Any, target: Any, block: Any) ->
 
 @unbox(_StateType)
 def _unbox(kind: _StateType, state: Any, c: Any) -> Any:
-    address = c.pyapi.object_getattr_string(state, "_address")
+    # Making the attribute's name afresh would take a quarter of a short call. It is kept for good instead.
+    name = cgutils.add_global_variable(c.builder.module, c.pyapi.pyobj, c.builder.module.get_unique_name("name"))
+    name.initializer, name.linkage = c.pyapi.pyobj(None), "internal"
+    with c.builder.if_then(cgutils.is_null(c.builder, c.builder.load(name)), likely=False):
+        c.builder.store(c.pyapi.string_from_string(c.context.insert_const_string(c.builder.module, "_address")), name)
+    address = c.pyapi.object_getattr(state, c.builder.load(name))
     block = c.builder.bitcast(c.pyapi.long_as_voidptr(address), _WORD.as_pointer())
     c.pyapi.decref(address)
     return NativeValue(block, is_error=c.pyapi.c_api_error())

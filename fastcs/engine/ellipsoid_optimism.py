@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable
 
-from fastcs._numba import Matrix, Vector, method
+from fastcs._numba import Vector, method
 from fastcs._numba.lanes import WIDTH, load, minimum, splat, sqrt, store, zeros
 from fastcs.engine.agents import SetAgent, best, gather, steer
 from fastcs.engine.ascent import GaussianCompass
-from fastcs.engine.gaussian import GaussianRegion, Moments
+from fastcs.engine.gaussian import GaussianRegion, Moments, spans
 from fastcs.engine.interfaces import Region
 from fastcs.engine.linalg import fill
 
@@ -17,7 +17,6 @@ class GaussianOptimist(SetAgent):
     tol: float
     ellipsoid: GaussianRegion
     arm: Vector
-    white: Matrix
     solved: Vector  # per arm
 
     def __init__(
@@ -27,7 +26,7 @@ class GaussianOptimist(SetAgent):
         self.make_region()
         assert isinstance(self.region, GaussianRegion)
         self.exact, self.tol, self.ellipsoid = exact, tol, self.region
-        self.arm, self.white = zeros(moments.dim), zeros(moments.dim, 1)
+        self.arm = zeros(moments.dim)
 
     def make_room(self) -> None:
         super().make_room()
@@ -45,19 +44,12 @@ class GaussianOptimist(SetAgent):
     def select(self) -> int:
         self.fit()
         region, high, count, dim, ball = self.ellipsoid, self.scores, self.count, self.dim, self.stream.ball
-        R, white, regular = region.top, self.white, region.rank == dim and region.radius < math.inf
+        regular = region.rank == dim and region.radius < math.inf
         for s in range(0, count, WIDTH):
-            mean = square = plain = splat(0.0)
+            (centre, width), plain = spans(region, self.columns, s), splat(0.0)
             for i in range(dim):
-                entry = load(self.columns, i, s)
-                plain += entry * entry
-                for j in range(i):
-                    entry -= R[j, i] * load(white, j, 0)
-                entry *= 1 / R[i, i]
-                store(white, i, 0, entry)
-                mean += R[i, dim] * entry
-                square += entry * entry
-            bound = mean + region.radius * sqrt(square) if regular else splat(math.inf)
+                plain += load(self.columns, i, s) * load(self.columns, i, s)
+            bound = centre + region.radius * width if regular else splat(math.inf)
             store(high, s, minimum(ball * sqrt(plain), bound) if self.exact and ball < math.inf else bound)
         leader, value = best(high, count, -1)
         if regular and (ball == math.inf or not self.exact):

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from fastcs._numba import Matrix, Vector, interpret, method
-from fastcs._numba.lanes import row, zeros
-from fastcs.engine.interfaces import Region, Stream, Threshold, count_row
+from fastcs._numba import Matrix, Vector, inline, interpret, method
+from fastcs._numba.lanes import WIDTH, Lanes, load, row, splat, sqrt, store, where, zeros
+from fastcs.engine.interfaces import SWEEP_TOLERANCE, Region, Stream, Threshold, count_row
 from fastcs.engine.linalg import apply, combine, copy, dot, fill, orthogonalise
 from fastcs.engine.newton import ROUNDING, Newton, corner
 from fastcs.engine.triangular import RANK_TOLERANCE, insert, unwhiten, whiten
@@ -118,13 +118,17 @@ class GaussianRegion(Region):
     inset: float
     cut: _Cut  # made when the ball first matters
     cutting: bool
+    trimmed: bool  # whether the ball moved the estimate from the ellipsoid's centre
     entry: Vector
     white: Vector
+    lanes: Matrix
+    ends: Matrix
 
     def __init__(self, moments: Moments) -> None:
         super().__init__(moments, moments.dim)
         self.moments, self.top = moments, moments.factor[:-1]
         self.entry, self.white = zeros(2, moments.dim + 1)
+        self.lanes, self.ends = zeros(moments.dim, WIDTH), zeros(2, WIDTH)
 
     def make_cut(self) -> None:
         self.cut = _Cut(self.moments)
@@ -157,7 +161,8 @@ class GaussianRegion(Region):
         unwhiten(self.estimate, top, self.estimate)
         self.unit = moments.variance if moments.variance > 0 else (residual + 1e-20 * size + 1e-100) / max(n, 1)
         floor = residual
-        if dot(self.estimate, self.estimate) > moments.ball**2:
+        self.trimmed = dot(self.estimate, self.estimate) > moments.ball**2
+        if self.trimmed:
             self.use_cut()
             apply(self.estimate, self.cut.axes, self.cut.inner)
             floor = 2 * self.unit * self.cut.floor_high
@@ -198,6 +203,35 @@ class GaussianRegion(Region):
         return self.cut.high
 
     @method
+    def intervals(self, directions: Matrix, tol: float, low: Vector, high: Vector) -> None:
+        """One direction a lane, for `track`. Those that the ball cuts, or that overflow, are left to `support`."""
+        lanes, R, dim, last = self.lanes, self.top, len(self.top), len(directions) - 1
+        sweeping = tol >= SWEEP_TOLERANCE and self.rank == dim
+        for first in range(0, len(directions), WIDTH):
+            for lane in range(WIDTH * sweeping):
+                for j in range(dim):
+                    lanes[j, lane] = directions[min(first + lane, last), j]
+            centre, width = spans(self, lanes, 0)
+            square = cross = splat(0.0)
+            for i in range(dim - 1, -1 if self.moments.ball < math.inf else dim - 1, -1):  # the step to the maximiser
+                entry = load(lanes, i, 0) * (self.radius / width)
+                for j in range(i + 1, dim):
+                    entry -= R[i, j] * load(lanes, j, 0)
+                entry *= 1 / R[i, i]
+                store(lanes, i, 0, entry)
+                square, cross = square + entry * entry, cross + entry * self.estimate[i]
+            inside = square + 2.0 * abs(cross) <= self.moments.ball**2 - dot(self.estimate, self.estimate)
+            store(self.ends, 0, 0, centre)
+            store(self.ends, 1, 0, where(inside, where(width > 1e-100, self.radius * width, math.nan), math.nan))
+            for i in range(first, min(first + WIDTH, len(directions))):
+                middle, half = self.ends[0, i - first], self.ends[1, i - first]
+                if sweeping and half < math.inf and not self.trimmed:
+                    low[i], high[i] = middle - half, middle + half
+                else:
+                    low[i] = 0.0 - self.bound(row(directions, i), -1.0, tol)
+                    high[i] = self.bound(row(directions, i), 1.0, tol)
+
+    @method
     def loss(self, theta: Vector) -> float:
         factor, dim, squares = self.moments.factor, self.moments.dim, 0.0
         for i in range(dim + 1):
@@ -206,3 +240,17 @@ class GaussianRegion(Region):
                 residual -= factor[i, j] * theta[j]
             squares += residual * residual
         return self.from_squares(squares)
+
+
+@inline
+def spans(region: GaussianRegion, columns: Matrix, s: int) -> tuple[Lanes, Lanes]:
+    """For the columns x from s on and a full rank: x.theta at the ellipsoid's centre, and |R^-T x|, left in `lanes`."""
+    R, white, centre, square = region.top, region.lanes, splat(0.0), splat(0.0)
+    for i in range(len(R)):
+        entry = load(columns, i, s)
+        for j in range(i):
+            entry -= R[j, i] * load(white, j, 0)
+        entry *= 1 / R[i, i]
+        store(white, i, 0, entry)
+        centre, square = centre + R[i, len(R)] * entry, square + entry * entry
+    return centre, sqrt(square)

@@ -10,8 +10,10 @@ import math
 from typing import ClassVar
 
 from fastcs._numba import Matrix, State, Vector, inline, interpret, kernel, method
+from fastcs._numba.compiler import AnyMatrix, AnyVector
 from fastcs._numba.lanes import row, zeros
 
+SWEEP_TOLERANCE = 1e-4  # from here up, `Region.intervals` may bound its directions together, across lanes
 LARGEST_ENTRY = 1e100  # squares and products of larger numbers could overflow
 NORM_ROUNDING = 1e-6  # by how much, relatively, a row may exceed a limit on its norm: enough for float32's rounding
 
@@ -100,7 +102,7 @@ class Learner(State):
         """Take in a row, leaving x as it is."""
 
     @method
-    def update(self, x: Vector, y: float) -> bool:
+    def update(self, x: AnyVector, y: float) -> bool:
         """Observe an unpadded row, or return False if it is not acceptable."""
         if not (acceptable_row(self, x) and acceptable_outcome(self, y)):
             return False
@@ -126,13 +128,17 @@ class Learner(State):
         return -1
 
 
+@inline
+def longest_row(learner: Learner) -> float:
+    return min(learner.norm_limit * (1 + NORM_ROUNDING), LARGEST_ENTRY)
+
+
 @kernel
-def acceptable_row(learner: Learner, x: Vector) -> bool:
+def acceptable_row(learner: Learner, x: AnyVector) -> bool:
     square = 0.0
     for j in range(len(x)):
         square += x[j] * x[j]
-    limit = min(learner.norm_limit * (1 + NORM_ROUNDING), LARGEST_ENTRY)
-    return len(x) == learner.dim and square <= limit * limit
+    return len(x) == learner.dim and square <= longest_row(learner) ** 2
 
 
 @kernel
@@ -269,17 +275,22 @@ class Agent(Learner):
         return math.nan
 
     @method
-    def choose(self, arms: Matrix) -> int:
+    def choose(self, arms: AnyMatrix) -> int:
         """`select` among the rows of a matrix, or -1 if there are none or one is not acceptable."""
-        if arms.shape[1] != self.dim:
+        if arms.shape[1] != self.dim or len(arms) == 0:
             return -1
         offer(self, len(arms))
+        columns, limit = self.columns, longest_row(self)
         for i in range(len(arms)):
-            if not acceptable_row(self, row(arms, i)):
-                return -1
+            square = 0.0
             for j in range(self.dim):
-                self.columns[j, i] = arms[i, j]
-        return self.select() if len(arms) else -1
+                columns[j, i] = arms[i, j]
+                square += arms[i, j] * arms[i, j]
+            if not square <= limit * limit:
+                for j in range(self.dim):
+                    columns[j, i] = 0.0
+                return -1
+        return self.select()
 
 
 @kernel

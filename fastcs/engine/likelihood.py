@@ -7,7 +7,7 @@ from fastcs._numba.lanes import WIDTH, row, zeros
 from fastcs.engine.frame import Frame
 from fastcs.engine.history import BLOCK, Record
 from fastcs.engine.hull import Hull
-from fastcs.engine.interfaces import Region
+from fastcs.engine.interfaces import SWEEP_TOLERANCE, Region
 from fastcs.engine.level_set import LevelSet
 from fastcs.engine.linalg import copy, copy_root, dot, fill, inverse_trace
 from fastcs.engine.newton import Quadratic, trace
@@ -162,7 +162,7 @@ class LikelihoodRegion(Region):
 
     @method
     def intervals(self, directions: Matrix, tol: float, low: Vector, high: Vector) -> None:
-        sweeping, frame, last = self.sweeping and tol >= 1e-4, self.set.solver.frame, len(directions) - 1
+        sweeping, frame, last = self.sweeping and tol >= SWEEP_TOLERANCE, self.set.solver.frame, len(directions) - 1
         for first in range(0, len(directions), WIDTH // 2):
             for lane in range(0, WIDTH * sweeping, 2):
                 for j in range(directions.shape[1]):

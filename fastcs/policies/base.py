@@ -35,7 +35,7 @@ class Policy(Updatable):
         with self._lock:
             choice: Any = -1
             if type(arms) is np.ndarray and arms.dtype is FLOAT and arms.ndim == 2:
-                choice = self._choose(np.ascontiguousarray(arms))
+                choice = self._choose(arms)
             if choice < 0:
                 choice = self._select_any(arms)
             if self._agent.unsettled:
