@@ -249,7 +249,10 @@ class Newton(State):
         for iteration in range(_ITERATIONS):
             usable = self.propose(model, self.inner, -math.inf) and self.certify(self.inner, False)
             escalate(self, usable)
-            if usable and self.floor_high - self.floor_low <= gap + 4 * self.rounding:
+            # On barely separated data the proven fall stays loose long after the loss has stopped changing. A floor
+            # that is too high only widens the set.
+            spent = model.error == 0 and iteration > _PATIENCE and self.decrement**2 <= 0.1 * self.rounding
+            if usable and (spent or self.floor_high - self.floor_low <= gap + 4 * self.rounding):
                 if not polish:
                     return True
                 moved = self.reach * math.sqrt(dot(self.step, self.step))

@@ -17,7 +17,7 @@ from fastcs.engine.taylor import Taylor
 COARSE, FINE, NEAREST, EXACT = range(4)
 _SIXTH_ORDER_DIM, _FOURTH_ORDER_DIM = 12, 32  # beyond these, the moments cost more than they save
 _FEWEST_ROWS = 4 * BLOCK
-_HORIZON = 1e3  # with no ball, a loss too flat to certify is followed this many times further than it has been
+_HORIZON = 100.0  # with no ball, a loss too flat to certify is followed this many times further than it has been
 
 
 class Solver(Newton):
