@@ -271,6 +271,7 @@ class Newton(State):
         under `below` or over `above`. Returns whether it did."""
         model, level, centre = self.model, self.level_low, dot(x, self.inner)
         radius = level - self.floor_high
+        confine(self, model.point)
         for _ in range(200):  # far outside the set, Newton's method gains only one unit of an exponent a step
             self.evaluate(0.2 * radius)
             if model.value <= level + 3 * radius:

@@ -30,6 +30,30 @@ def insert(R: Matrix, x: Vector) -> None:
 
 
 @kernel
+def _is_rounding(out: Vector, R: Matrix, k: int, entry: float) -> bool:
+    """Whether out[k], what is left of an entry of x at a missing pivot, could come from rounding alone.
+
+    It is x.n, for the null vector n with n[k] = 1, and rounding each column of R moves that by n's entry there.
+    """
+    null, length, size, blur = row(R, k), 0.0, 0.0, 0.0  # the empty row is borrowed
+    for i in range(k):
+        length += out[i] * out[i]
+        size += R[i, k] * R[i, k]
+    excess = abs(out[k]) - RANK_TOLERANCE * (abs(entry) + math.sqrt(length) * math.sqrt(size))
+    for j in range(k - 1, -1 if excess > 0 else k - 1, -1):
+        value, size = R[j, k], 0.0
+        for i in range(j + 1, k):
+            value -= R[j, i] * null[i]
+        for i in range(j + 1):
+            size += R[i, j] * R[i, j]
+        null[j] = value / R[j, j] if R[j, j] != 0.0 else 0.0
+        blur += abs(null[j]) * math.sqrt(size)
+    for j in range(k):
+        null[j] = 0.0
+    return excess <= 1e-14 * math.sqrt(length) * blur
+
+
+@kernel
 def whiten(out: Vector, R: Matrix, x: Vector) -> bool:
     """Solve R^T out = x, with zeros at missing pivots. Returns whether x lies in the span of R's rows.
 
@@ -43,10 +67,7 @@ def whiten(out: Vector, R: Matrix, x: Vector) -> bool:
             combine(out, 1.0, out, -value, row(R, k))
             out[k] = value
         else:
-            size = abs(x[k])
-            for i in range(k):
-                size += abs(out[i]) * abs(R[i, k])
-            spanned &= abs(out[k]) <= RANK_TOLERANCE * size
+            spanned = spanned and (out[k] == 0.0 or _is_rounding(out, R, k, x[k]))
             out[k] = 0.0
     return spanned
 
