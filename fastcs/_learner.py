@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcs import _checks
-from fastcs._numba import State
-from fastcs._numba.embedding.lock import Lock
+from fastcs._numba import State, kernel
+from fastcs._numba.compiler import AnyVector, bind
+from fastcs._numba.lock import Mutex, locked
 from fastcs._persistent import Contents, Persistent, export, restore
 from fastcs.engine.interfaces import LARGEST_ENTRY, Learner, acceptable_row
 from fastcs.families import Family
@@ -29,13 +30,20 @@ def chunks(total: int, start: int = 0) -> Iterator[slice]:
         size = max(1, min(8 * size, int(size * 0.1 / max(time.perf_counter() - began, 1e-6))))
 
 
+@kernel
+def _update_one(mutex: Mutex, learner: Learner, x: AnyVector, y: float) -> bool:
+    return locked(mutex, learner.update, x, y)
+
+
 class Updatable(Persistent):
     """Base of confidence sequences and policies. Threads that share one take turns."""
 
-    def __init__(self, family: Family, learner: Learner) -> None:
-        self._family, self._learner, self._update_one = family, learner, learner.update
-        self._columns: list[str] = []
-        self._lock = Lock()
+    def __init__(self, family: Family, learner: Learner, partner: "Updatable | None" = None) -> None:
+        """An object that updates a `partner` shares its lock and its column names."""
+        self._family, self._learner = family, learner
+        self._columns: list[str] = partner._columns if partner else []
+        self._lock: Mutex = partner._lock if partner else Mutex()
+        self._update_one = bind(_update_one, self._lock, learner)
 
     @property
     def family(self) -> Family:
@@ -60,13 +68,13 @@ class Updatable(Persistent):
 
         Neither the order of the rows, nor whether a row arrives at all, may depend on its own outcome.
         """
-        if type(X) is np.ndarray and X.dtype is FLOAT and X.ndim == 1 and isinstance(y, (float, int)):
-            with self._lock:
-                if abs(y) <= LARGEST_ENTRY and self._update_one(X, y):
-                    return
+        plain = type(X) is np.ndarray and X.dtype is FLOAT and X.ndim == 1
+        if plain and (isinstance(y, float) or (isinstance(y, int) and abs(y) < 2**53)) and self._update_one(X, y):
+            return
         with self._lock:
             rows, outcomes = self._accept(X, y)
             for part in chunks(len(rows)):
+                self._learner.reserve(len(rows) - part.start)
                 self._learner.extend(rows[part], outcomes[part])
 
     def _shared(self) -> list[State]:

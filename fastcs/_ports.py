@@ -9,7 +9,7 @@ import numpy as np
 from fastcs._diagnostics import least_norm
 from fastcs._learner import Updatable
 from fastcs._numba import Matrix, Vector, interpret, kernel, method
-from fastcs._numba.embedding.handle import Port, embeddable
+from fastcs._numba.handle import Port, embeddable
 from fastcs._numba.lanes import row, zeros
 from fastcs.engine.gaussian import GaussianRegion
 from fastcs.engine.interfaces import (
@@ -152,7 +152,7 @@ class LearnerPort(_Queries):
     checked: int  # rows at the last call of `warn`
 
     def __init__(self, owner: Updatable) -> None:
-        self.mutex, self.learner, self.arm = owner._lock.share(), owner._learner, zeros(owner.dim)
+        self.mutex, self.learner, self.arm = owner._lock, owner._learner, zeros(owner.dim)
         if isinstance(owner, Policy):
             self.agent, self.has_agent = owner._agent, True
         cs = getattr(owner, "cs", owner)
@@ -286,7 +286,7 @@ class TablePort(_Queries):
 
     def __init__(self, family: Family, dim: int, norm_bound: float | None) -> None:
         self.attach(ConfidenceSequence(family, dim=dim, norm_bound=norm_bound, rule=_GivenRadius()))
-        self.mutex, self.seen = self.cs._lock.share(), np.zeros((0, self.cs.dim + 1))
+        self.mutex, self.seen = self.cs._lock, np.zeros((0, self.cs.dim + 1))
 
     def renew(self) -> None:
         self.attach(ConfidenceSequence(**self.cs._settings()))

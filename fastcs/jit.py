@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastcs._numba.embedding.handle import Opaque, call, dense, embeddable
+from fastcs._numba.handle import Opaque, call, dense, embeddable
 from fastcs._ports import LearnerPort, accepted
 from fastcs.policies.base import Policy
 from fastcs.sequence import ConfidenceSequence

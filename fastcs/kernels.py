@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastcs._numba import Matrix, Vector, kernel
-from fastcs._numba.embedding.handle import Opaque, Strided, call, dense, embeddable, shaped, writable
+from fastcs._numba.compiler import AnyMatrix
+from fastcs._numba.handle import Opaque, call, dense, embeddable, shaped, writable
 from fastcs._numba.lanes import padded, row
 from fastcs._ports import CONVERGED, SEPARATED, UNBOUNDED, UNSETTLED, TablePort, accepted
 from fastcs.engine.interfaces import LARGEST_ENTRY
@@ -124,7 +125,7 @@ def _scratch(size: int) -> tuple[Array, Array]:
 
 
 @kernel
-def _check(A: Strided, x: Vector) -> None:
+def _check(A: AnyMatrix, x: Vector) -> None:
     if not len(x) == len(A) == A.shape[1]:
         raise ValueError("the matrix must be square, and each vector as long as its side")
     for j in range(len(x)):
@@ -133,7 +134,7 @@ def _check(A: Strided, x: Vector) -> None:
 
 
 @kernel
-def _load(copy: Matrix, R: Strided) -> None:
+def _load(copy: Matrix, R: AnyMatrix) -> None:
     """Copy a factor into the engine's form: padded, and with no negative pivot."""
     if len(R) != R.shape[1]:
         raise ValueError("R must be square")
@@ -145,7 +146,7 @@ def _load(copy: Matrix, R: Strided) -> None:
 
 
 @kernel
-def _add_outer(G: Strided, x: Vector, weight: float) -> None:
+def _add_outer(G: AnyMatrix, x: Vector, weight: float) -> None:
     _check(G, x)
     if not abs(weight) < LARGEST_ENTRY:
         raise ValueError("weight must be finite, and below 1e100 in size")
@@ -155,7 +156,7 @@ def _add_outer(G: Strided, x: Vector, weight: float) -> None:
 
 
 @kernel
-def _insert(R: Strided, x: Vector, weight: float, copy: Matrix, spare: Matrix) -> None:
+def _insert(R: AnyMatrix, x: Vector, weight: float, copy: Matrix, spare: Matrix) -> None:
     _check(R, x)
     if not 0 <= weight < LARGEST_ENTRY:
         raise ValueError("weight must be at least 0, and below 1e100")
@@ -169,13 +170,13 @@ def _insert(R: Strided, x: Vector, weight: float, copy: Matrix, spare: Matrix) -
 
 
 @kernel
-def _log_det(R: Strided, copy: Matrix) -> float:
+def _log_det(R: AnyMatrix, copy: Matrix) -> float:
     _load(copy, R)
     return log_determinant(copy)
 
 
 @kernel
-def _solve(out: Vector, R: Strided, b: Vector, copy: Matrix, spare: Matrix) -> float:
+def _solve(out: Vector, R: AnyMatrix, b: Vector, copy: Matrix, spare: Matrix) -> float:
     """Solve R^T R out = b, and return the norm of b in the inverse: inf if there is no solution."""
     _check(R, b)
     _load(copy, R)
@@ -193,7 +194,7 @@ def _solve(out: Vector, R: Strided, b: Vector, copy: Matrix, spare: Matrix) -> f
 
 
 @kernel
-def _reach(out: Vector, R: Strided, centre: Vector, radius: float, x: Vector, copy: Matrix, spare: Matrix) -> float:
+def _reach(out: Vector, R: AnyMatrix, centre: Vector, radius: float, x: Vector, copy: Matrix, spare: Matrix) -> float:
     _check(R, centre)
     if not 0 <= radius < LARGEST_ENTRY:
         raise ValueError("radius must be at least 0, and below 1e100")

@@ -181,8 +181,6 @@ def test_the_wrong_kind_of_argument_is_refused():
         jit.update(handle, pd.DataFrame(GOOD), np.ones(4))
     with pytest.raises(TypingError, match="as an argument"):
         njit(lambda: jit.n(handle))()
-    with (other := default())._lock, pytest.raises(RuntimeError, match="within one of its own methods"):
-        jit.handle(other)
     with pytest.raises(TypeError, match="owner must be"):
         jit.handle(handle)
     with pytest.raises(TypeError, match="object that owns it"):

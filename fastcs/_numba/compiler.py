@@ -99,6 +99,11 @@ class _Kernel(CPUDispatcher):
         return self._compiled.entry_point(*args)
 
 
+def bind(function: Callable[..., Any], *args: Any) -> Callable[..., Any]:
+    """A kernel with its first arguments given, which Python can call with no code of its own in between."""
+    return functools.partial(cast(_Kernel, function)._compiled.entry_point, *args)
+
+
 def kernel(function: F) -> F:
     """Make a compiled function that other kernels link in.
 

@@ -6,12 +6,13 @@ import numpy as np
 
 from fastcs import _checks
 from fastcs._numba import Indices, State, Tensor, Vector, interpret, method
-from fastcs._numba.lanes import zeros
+from fastcs._numba.lanes import aligned, zeros
 from fastcs.engine.interfaces import Link, Stream, Threshold, count_row
 from fastcs.engine.linalg import dot
 
 BLOCK = 64  # rows per block
 RECENT = 256  # how far back `place` can look while rows are merging
+_COPY_LIMIT = 2**26  # bytes
 _MERGE_TRIAL, _MERGE_LIMIT = 256, 2048
 
 
@@ -41,13 +42,26 @@ class History(State):
         self.salt = zeros(dim)
         self.salt[:dim] = np.sqrt(np.arange(dim) + math.pi)
 
-    def grow(self) -> None:
-        blocks = self.blocks
-        _checks.fits(f"storing more than {self.size} rows", 1.25 * blocks.nbytes)
+    def reserve(self, rows: int) -> None:
+        """Make room for more rows. New memory is aligned, and costs nothing until it is written."""
+        blocks, needed = self.blocks, -(-(self.size + rows) // BLOCK)
+        if needed <= len(blocks):
+            return
+        small = blocks.nbytes < _COPY_LIMIT
+        shape = (max(needed, 2 * len(blocks) if small else len(blocks) * 5 // 4), *blocks.shape[1:])
+        _checks.fits(f"storing {self.size + rows} rows", 8 * math.prod(shape))
+        if small or not blocks.flags.owndata:
+            larger = aligned(shape) if small else np.zeros(shape)
+            larger[: len(blocks)] = blocks
+            self.blocks = larger
+            return
         try:  # in place, so that a long history is never held twice
-            blocks.resize((len(blocks) * 5 // 4 + 4, *blocks.shape[1:]), refcheck=False)
+            blocks.resize(shape, refcheck=False)
         finally:
             self.blocks = blocks
+
+    def grow(self) -> None:
+        self.reserve(1)
 
     @method
     def add(self, x: Vector, y: float, times: int) -> None:
@@ -119,6 +133,10 @@ class Record(Stream):
     def __init__(self, link: Link, threshold: Threshold, dim: int, outcomes: tuple[float, float, bool]) -> None:
         super().__init__(dim, outcomes)
         self.link, self.threshold, self.history = link, threshold, History(dim)
+
+    def reserve(self, rows: int) -> None:
+        if not self.history.merging:
+            self.history.reserve(rows)
 
     @method
     def observe(self, x: Vector, y: float) -> None:

@@ -97,6 +97,9 @@ class Learner(State):
         self.dim, self.norm_limit, self.x = dim, norm_limit, zeros(dim)
         self.lowest, self.highest, self.whole = outcomes
 
+    def reserve(self, rows: int) -> None:
+        """A hint that this many rows are about to come."""
+
     @method
     def observe(self, x: Vector, y: float) -> None:
         """Take in a row, leaving x as it is."""

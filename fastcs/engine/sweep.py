@@ -6,8 +6,10 @@ not be measured or inverted again. A lane that this does not settle is left to t
 
 import math
 
+import numpy as np
+
 from fastcs._numba import Matrix, State, Tensor, Vector, inline, method
-from fastcs._numba.lanes import WIDTH, Lanes, largest, load, minimum, row, splat, sqrt, store, where, zeros
+from fastcs._numba.lanes import WIDTH, Lanes, flat, largest, load, minimum, row, splat, sqrt, store, where, zeros
 from fastcs.engine.frame import covariates
 from fastcs.engine.history import BLOCK
 from fastcs.engine.linalg import fill
@@ -62,6 +64,7 @@ class Sweep(State):
     value: Vector
     moment: Vector
     monomials: Matrix
+    terms_by_degree: Tensor  # of the Hessian: (degree, pair, lane)
     z: Matrix  # for the rows after the last whole block: (row, lane), flattened
     outcomes: Vector
     counts: Vector
@@ -73,7 +76,7 @@ class Sweep(State):
         self.bounds, self.value, self.moment = zeros(3, WIDTH)
         self.monomials, self.z = zeros(len(solver.fine.parent), WIDTH), zeros(1, BLOCK * WIDTH)
         self.outcomes, self.counts, self.terms = zeros(BLOCK * WIDTH), zeros(BLOCK * WIDTH), zeros(3, BLOCK * WIDTH)
-        self.monomials[0] = 1
+        self.monomials[0], self.terms_by_degree = 1, zeros(solver.fine.order, solver.fine.moments.shape[2], WIDTH)
 
     @method
     def measure(self, taylor: Taylor) -> None:
@@ -90,18 +93,25 @@ class Sweep(State):
             store(
                 monomials, a, 0, load(monomials, taylor.parent[a], 0) * load(D, taylor.factor[a], 0) * taylor.share[a]
             )
+        terms, width, table = self.terms_by_degree, moments.shape[2], flat(moments, 0)
+        for degree in range(taylor.order - 1):
+            for first in range(0, dim * (dim + 1) // 2, 4):
+                t0 = t1 = t2 = t3 = splat(0.0)
+                for a in range(taylor.ends[degree] * TILE, taylor.ends[degree + 1] * TILE):
+                    monomial, at = load(monomials, a, 0), np.uint64(a * width + first)
+                    t0, t1 = t0 + table[at] * monomial, t1 + table[at + np.uint64(1)] * monomial
+                    t2, t3 = t2 + table[at + np.uint64(2)] * monomial, t3 + table[at + np.uint64(3)] * monomial
+                store(terms, degree, first, 0, t0)
+                store(terms, degree, first + 1, 0, t1)
+                store(terms, degree, first + 2, 0, t2)
+                store(terms, degree, first + 3, 0, t3)
         for j in range(dim - 1, -1, -1):
             for i in range(j, dim):
-                slope = level = term = splat(0.0)
-                for degree in range(taylor.order - 1):
-                    slope += term * TO_SLOPE[degree]
-                    level += term * TO_VALUE[degree]
-                    term = splat(0.0)
-                    for t in range(taylor.ends[degree], taylor.ends[degree + 1]):
-                        part = splat(0.0)
-                        for k in range(TILE):
-                            part += moments[t, k, pair] * load(monomials, t * TILE + k, 0)
-                        term += part
+                slope = level = splat(0.0)
+                for degree in range(taylor.order - 2):
+                    slope += load(terms, degree, pair, 0) * TO_SLOPE[degree + 1]
+                    level += load(terms, degree, pair, 0) * TO_VALUE[degree + 1]
+                term = load(terms, taylor.order - 2, pair, 0)
                 both = load(D, i, 0) * load(D, j, 0) * (2.0 if j < i else 1.0)
                 value, moment, pair = value + both * level, moment + both * term, pair + 1
                 store(slopes, j, 0, load(slopes, j, 0) + slope * load(D, i, 0))
@@ -119,8 +129,11 @@ class Sweep(State):
             self.solver.record.link.terms(self.z, self.outcomes, self.counts, rows * WIDTH, self.terms)
             for s in range(rows):
                 value += load(self.terms, 0, s * WIDTH)
-                for j in range(dim):
-                    store(slopes, j, 0, load(slopes, j, 0) + X[j, s] * load(self.terms, 1, s * WIDTH))
+            for j in range(dim):
+                slope = load(slopes, j, 0)
+                for s in range(rows):
+                    slope += X[j, s] * load(self.terms, 1, s * WIDTH)
+                store(slopes, j, 0, slope)
         store(self.value, 0, value)
         store(self.moment, 0, abs(moment))
 

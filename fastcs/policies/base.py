@@ -7,10 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcs._learner import FLOAT, Updatable
+from fastcs._numba import kernel
+from fastcs._numba.compiler import AnyMatrix, bind
 from fastcs._numba.lanes import zeros
+from fastcs._numba.lock import Mutex, locked
 from fastcs.arms.infinite import Infinite
 from fastcs.engine.interfaces import Agent
 from fastcs.families import Family
+
+
+@kernel
+def _choose(mutex: Mutex, agent: Agent, arms: AnyMatrix) -> tuple[int, bool]:
+    return locked(mutex, agent.choose, arms), agent.unsettled > 0
 
 
 class Policy(Updatable):
@@ -18,10 +26,12 @@ class Policy(Updatable):
 
     proven: bool  # whether the published or stated guarantee holds as configured
 
-    def __init__(self, family: Family, agent: Agent, settings: dict[str, Any]) -> None:
+    def __init__(
+        self, family: Family, agent: Agent, settings: dict[str, Any], partner: Updatable | None = None
+    ) -> None:
         """`settings` are the subclass's own arguments, by name and already checked."""
-        super().__init__(family, agent)
-        self._agent, self._choose, self._arguments = agent, agent.choose, settings
+        super().__init__(family, agent, partner)
+        self._agent, self._choose, self._arguments = agent, bind(_choose, self._lock, agent), settings
 
     @overload
     def select(self, arms: Infinite) -> np.ndarray: ...
@@ -32,12 +42,12 @@ class Policy(Updatable):
 
         Given `arms.Ball()` or `arms.Sphere()`, the vector to play.
         """
+        plain = type(arms) is np.ndarray and arms.dtype is FLOAT and arms.ndim == 2
+        choice, doubtful = self._choose(arms) if plain else (-1, False)
+        if choice >= 0 and not doubtful:
+            return choice
         with self._lock:
-            choice: Any = -1
-            if type(arms) is np.ndarray and arms.dtype is FLOAT and arms.ndim == 2:
-                choice = self._choose(arms)
-            if choice < 0:
-                choice = self._select_any(arms)
+            choice = self._select_any(arms) if choice < 0 else choice
             if self._agent.unsettled:
                 self._agent.unsettled = 0
                 warnings.warn("a solve did not converge, so this choice may not be exact", RuntimeWarning, 2)
@@ -52,7 +62,7 @@ class Policy(Updatable):
         if rows.ndim != 2 or rows.shape[1] != self.dim or not len(rows):
             raise ValueError(f"arms must have shape (at least 1, dim={self.dim}), not {rows.shape}")
         self._check_rows("arms", rows)
-        return self._choose(rows)
+        return self._agent.choose(rows)
 
     def _watch(self, theta: np.ndarray) -> None:
         """Make `Agent.covers` test this parameter from now on."""

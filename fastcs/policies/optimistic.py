@@ -57,8 +57,9 @@ class Optimistic(Policy):
                 agent = SoftmaxOptimist(cs._stream, cs._new_region, radius_scale, paid["rewards"])
             else:
                 agent = Optimist(cs._stream, cs._new_region, radius_scale, bool(exact), tol)
-        super().__init__(cs.family, agent, dict(cs=cs, **paid, exact=bool(exact), tol=tol, radius_scale=radius_scale))
-        self._cs, self._lock, self._columns, self.proven = cs, cs._lock, cs._columns, radius_scale >= 1
+        settings = dict(cs=cs, **paid, exact=bool(exact), tol=tol, radius_scale=radius_scale)
+        super().__init__(cs.family, agent, settings, cs)
+        self._cs, self.proven = cs, radius_scale >= 1
 
     @property
     def cs(self) -> ConfidenceSequence:

@@ -1,8 +1,6 @@
 """A re-entrant lock that Python methods and compiled code without the GIL both take."""
 
 import ctypes
-import functools
-import threading
 import time
 from typing import Any
 
@@ -11,8 +9,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from fastcs._numba import Indices, State, interpret, method
+from fastcs._numba.compiler import Indices
 from fastcs._numba.lanes import aligned, primitive
+from fastcs._numba.state import State, _BoundType, interpret, invoke, method, propagate
 
 _SPINS = 256  # a turn is usually over within a microsecond
 
@@ -43,6 +42,12 @@ class Mutex(State):
     def __init__(self) -> None:
         self.owner = aligned((1,), np.int64)
 
+    def __enter__(self) -> None:
+        self.acquire()
+
+    def __exit__(self, *error: object) -> None:
+        self.release()
+
     def pause(self) -> None:
         """Waiting in Python gives up the GIL, which the owner may need, and hears Ctrl-C."""
         time.sleep(1e-5)
@@ -63,32 +68,16 @@ class Mutex(State):
             _vacate(self.owner)
 
 
-class Lock:
-    """A context manager. It is Python's own lock, which is quicker from Python, until compiled code asks to `share`."""
+def invoke_locked(context: Any, builder: Any, mutex: Any, bound: Any, args: Any) -> Any:
+    """Call a method while holding a mutex, and release it even if the method raises."""
+    propagate(context, builder, invoke(context, builder, _BoundType(Mutex, "acquire"), [mutex])[0])
+    status, value = invoke(context, builder, bound, args)
+    invoke(context, builder, _BoundType(Mutex, "release"), [mutex])
+    propagate(context, builder, status)
+    return value
 
-    __slots__ = "__exit__", "_acquire", "_mutex", "_plain"
-    __exit__: Any
 
-    def __init__(self) -> None:
-        self._plain = threading.RLock()
-        self._acquire, self.__exit__ = self._plain.acquire, functools.partial(self._plain.__exit__)
-        self._mutex: Mutex | None = None
-
-    def share(self) -> Mutex:
-        if self._plain._is_owned():  # type: ignore[attr-defined]
-            raise RuntimeError("an object's first handle cannot be made from within one of its own methods")
-        with self._plain:
-            if self._mutex is None:
-                mutex = Mutex()
-                # In place, because a thread that waits in `with` has already looked up its exit.
-                self.__exit__.__setstate__((lambda *error: mutex.release(), (), {}, None))
-                self._mutex = mutex
-            return self._mutex
-
-    def __enter__(self) -> None:
-        if self._mutex is None:
-            self._acquire()
-            if self._mutex is None:  # or it was shared while this thread waited
-                return
-            self._plain.release()
-        self._mutex.acquire()
+@primitive(lambda mutex, bound, *args: bound.signature.return_type)
+def locked(context: Any, builder: Any, sig: Any, mutex: Any, *args: Any) -> Any:
+    """locked(mutex, state.method, ...): see `invoke_locked`. The arguments must have the method's own types."""
+    return invoke_locked(context, builder, mutex, sig.args[1], args)

@@ -6,7 +6,7 @@ Each function here has a Python body and a compiled one, so that what is written
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Any, cast
 
 import numpy as np
 from numba import types
@@ -14,14 +14,12 @@ from numba.core import cgutils
 from numba.core.errors import TypingError
 from numba.core.typing.typeof import Purpose, typeof_impl
 from numba.extending import NativeValue, box, intrinsic, models, overload, register_jitable, register_model, unbox
-from numpy.typing import NDArray
 
 from fastcs import _checks
 from fastcs._numba.compiler import F, _stamp
-from fastcs._numba.embedding.lock import Mutex
-from fastcs._numba.state import State, _BoundType, _layout, _per_class, _word, invoke, propagate
+from fastcs._numba.lock import Mutex, invoke_locked
+from fastcs._numba.state import State, _BoundType, _layout, _per_class, _word
 
-Strided = Annotated[NDArray[np.float64], types.float64[:, :]]  # a matrix of any layout
 _SHAPES = "a number", "a vector", "a matrix"
 
 
@@ -111,11 +109,8 @@ def call(handle: Any, name: str, args: tuple[Any, ...]) -> Any:
     port: Any = handle._port if isinstance(handle, Opaque) else None
     if problem := _mismatch(port and type(port), name, [np.ndim(x) for x in args]):
         raise TypeError(problem)
-    port.mutex.acquire()
-    try:
+    with port.mutex:
         return getattr(port, name)(*args)
-    finally:
-        port.mutex.release()
 
 
 @intrinsic(prefer_literal=True)
@@ -134,11 +129,7 @@ def _call(typing: Any, handle: Any, name: Any, args: Any) -> Any:
             )
         ]
         mutex = builder.load(_word(builder, block, _layout(port).fields["mutex"][0], block.type))
-        propagate(context, builder, invoke(context, builder, _BoundType(Mutex, "acquire"), [mutex])[0])
-        status, value = invoke(context, builder, bound, [block, *passed])
-        invoke(context, builder, _BoundType(Mutex, "release"), [mutex])
-        propagate(context, builder, status)
-        return value
+        return invoke_locked(context, builder, mutex, bound, [block, *passed])
 
     return bound.signature.return_type(handle, name, args), emit
 

@@ -1,1 +1,0 @@
-"""The plumbing between the package's states and users' own compiled code."""
