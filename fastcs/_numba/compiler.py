@@ -15,6 +15,7 @@ from numba import types
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
 from numpy.typing import NDArray
 
 Vector = Annotated[NDArray[np.float64], types.float64[::1]]
@@ -62,6 +63,17 @@ def _stamp(path: Path) -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
 
 
+class _Cache(FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = _stamp(Path(inspect.getfile(function)))
+
+    def load_overload(self, sig: Any, context: Any) -> Any:
+        """Numba's own first imports all that it can compile, which would be a third of a warm start."""
+        rtsys.initialize(context)
+        return self._load_overload(sig, context)
+
+
 def signature(function: Callable[..., Any], **known: Any) -> Any:
     """A function's Numba signature, from its annotations and the `known` Python types of unannotated arguments."""
     hints = typing.get_type_hints(function, include_extras=True) | known
@@ -74,8 +86,7 @@ def build(function: Callable[..., Any], sig: Any, **flags: bool) -> Any:
     dispatcher = CPUDispatcher(function, targetoptions=FLAGS | flags)
     if function.__module__.startswith("fastcs.") and function.__closure__ is None:
         with contextlib.suppress(RuntimeError):  # raised where no cache directory is writable
-            dispatcher._cache = FunctionCache(function)
-            dispatcher._cache._cache_file._source_stamp = _stamp(Path(inspect.getfile(function)))
+            dispatcher._cache = _Cache(function)
     dispatcher.compile(sig)
     return dispatcher.overloads[sig.args]
 

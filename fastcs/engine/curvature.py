@@ -12,8 +12,8 @@ from fastcs._numba import inline
 @inline
 def stiffness(U: float) -> float:
     """2 (e^U - U - 1)/U^2, or for small U, where that cancels, a bound on its outer side."""
-    if abs(U) < 0.1:
-        return 1 + U / 3 + (U * U / 11 if U > 0 else 0.0)
+    if abs(U) < 0.5:
+        return 1 + U * (1 / 3 + U * (1 / 12 + U * (1 / 55 if U > 0 else 1 / 60)))
     return 2 * (math.exp(min(U, 700.0)) - U - 1) / (U * U) if U < 700 else math.inf
 
 

@@ -106,6 +106,7 @@ class Sweep(State):
                 store(terms, degree, first + 2, 0, t2)
                 store(terms, degree, first + 3, 0, t3)
         for j in range(dim - 1, -1, -1):
+            pull = splat(0.0)
             for i in range(j, dim):
                 slope = level = splat(0.0)
                 for degree in range(taylor.order - 2):
@@ -114,11 +115,12 @@ class Sweep(State):
                 term = load(terms, taylor.order - 2, pair, 0)
                 both = load(D, i, 0) * load(D, j, 0) * (2.0 if j < i else 1.0)
                 value, moment, pair = value + both * level, moment + both * term, pair + 1
-                store(slopes, j, 0, load(slopes, j, 0) + slope * load(D, i, 0))
+                pull += slope * load(D, i, 0)
                 store(slopes, i, 0, load(slopes, i, 0) + slope * load(D, j, 0) * (1.0 if j < i else 0.0))
+            store(slopes, j, 0, load(slopes, j, 0) + pull)
         block, rows = divmod(history.size, BLOCK)
         if rows:
-            X = covariates(frame, block)
+            X, rows = covariates(frame, block), rows + rows % 2  # a row that is not there has a count of 0
             for s in range(rows):
                 logit = splat(0.0)
                 for j in range(dim):
@@ -129,11 +131,12 @@ class Sweep(State):
             self.solver.record.link.terms(self.z, self.outcomes, self.counts, rows * WIDTH, self.terms)
             for s in range(rows):
                 value += load(self.terms, 0, s * WIDTH)
-            for j in range(dim):
-                slope = load(slopes, j, 0)
-                for s in range(rows):
-                    slope += X[j, s] * load(self.terms, 1, s * WIDTH)
-                store(slopes, j, 0, slope)
+            for j in range(dim):  # in two halves, as each sum waits on its last term
+                even, odd = load(slopes, j, 0), splat(0.0)
+                for s in range(0, rows, 2):
+                    even += X[j, s] * load(self.terms, 1, s * WIDTH)
+                    odd += X[j, s + 1] * load(self.terms, 1, (s + 1) * WIDTH)
+                store(slopes, j, 0, even + odd)
         store(self.value, 0, value)
         store(self.moment, 0, abs(moment))
 

@@ -113,7 +113,14 @@ class Taylor(State):
         self.powers[0], self.places = 1, zeros(dim, slots)
 
     def export(self) -> dict[str, np.ndarray]:
-        return {name: value for name, value in super().export().items() if name not in _Layout._fields}
+        """Without the layout, or the moments of the empty slots at the end."""
+        fields = {name: value for name, value in super().export().items() if name not in _Layout._fields}
+        return fields | {"moments": self.moments[: len(np.trim_zeros(self.blocks, "b")) * self.ends[-1]]}
+
+    def restore(self, values: dict[str, np.ndarray]) -> None:
+        moments = values.get("moments", self.moments[:0])
+        self.moments[: len(moments)] = moments
+        super().restore({name: value for name, value in values.items() if name != "moments"})
 
     @method
     def plant(self, slot: int, centre: Vector) -> None:
