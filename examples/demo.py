@@ -47,7 +47,7 @@ def main(argv: list[str] | None = None) -> None:
     options = parser.parse_args(argv)
     options.out.mkdir(parents=True, exist_ok=True)
 
-    print("The first use compiles the engine, which takes about a minute. Later ones load it from disk.", flush=True)
+    print("The first use compiles the engine, which takes up to a minute. Later ones load it from disk.", flush=True)
     for S in NORM_BOUNDS:  # so that no time below includes compiling
         fastcs.compare(field(S), environment(S), horizon=100)
     layout = fastcs.plot.FIGURE | {"figsize": (10, 4.2)}

@@ -22,6 +22,7 @@ from fastcs.families import Family, Gaussian
 from fastcs.rules import RULES, Mixture, Rule
 
 TOLERANCE = 1e-6  # how far a bound may err outwards, relative to its distance from x.estimate
+_LEVEL_TOLERANCE = 1e-8  # a level that is read out, and so compared with others, comes from a closer fit
 _LEAST_CONFIDENCE, _MOST_CONFIDENCE = 2e-6, 745.0  # exp(-745) is the least positive double
 
 
@@ -104,13 +105,13 @@ class ConfidenceSequence(Updatable):
     @property
     def level(self) -> float:
         """The largest loss in the set."""
-        with self._query() as region:
+        with self._query(_LEVEL_TOLERANCE) as region:
             return region.level + self._stream.offset
 
     @property
     def radius(self) -> float:
         """level - loss(estimate), in nats."""
-        with self._query() as region:
+        with self._query(_LEVEL_TOLERANCE) as region:
             return region.level - region.floor
 
     @property

@@ -51,8 +51,7 @@ def test_the_screen_brackets_every_arm(case, share):
     agent = screened(cs, X, y, share)
     solver, screen, (problem, radius) = agent.solver, agent.screen, twin(cs, X, y)
     assert_floor(solver, problem)
-    cs._region.fit(cs._stream.confidence, 0.0)  # `cs.level` is only as exact as the bounds need
-    level, rounding = cs._region.level, 1e-8 + 1e-12 * cs._region.level
+    level, rounding = cs.level - problem.constant, 1e-8 + 1e-12 * cs.level
     assert solver.level_low - rounding <= level <= solver.level_high + rounding
     for x in more[:3]:
         if (arm := converted(solver, x)) is not None and arm.any():
@@ -248,7 +247,7 @@ def test_the_sweep(family, S, redundant, n, tol):
         X, directions = (np.column_stack([A, A[:, 0] - A[:, 1]]) for A in (X, directions))
     cs = fitted(family, X[:-1], y[:-1], norm_bound=S)
     (low,), (high,) = cs.track(X[-1], y[-1], directions, tol=tol)
-    if n > 1000 and S != 2.03 and not redundant:
+    if n > 1000 and S != 2.03:
         assert np.isfinite(cs._region.sweep.bounds).all(), "these bounds should not have needed the solver"
     problem, radius = twin(cs, X, y)
     for x, found in zip([*directions, *-directions], [*high, *-low], strict=True):

@@ -25,13 +25,6 @@ DELTA = 0.05
 A = np.log(1 / DELTA)
 
 
-def assert_level(cs, expected):
-    """The reported level errs outwards, by less than the bounds may. A fit to full accuracy has it exactly."""
-    assert -1e-10 <= cs.level - expected <= 1e-7 * cs.radius
-    cs._region.fit(A, 0.0)
-    assert cs._region.level == pytest.approx(expected, abs=1e-8)
-
-
 def directions(cs, count=2, seed=1):
     return np.random.default_rng(seed).normal(size=(count, *cs.family.shape(cs.dim)))
 
@@ -126,12 +119,11 @@ def test_levels_that_rest_on_a_fit(family, S):
     problem, K = sets.Problem(twin_family(family), X, y, S), family.logits
     r2cs = formulas.r2cs_logistic(700, 3, S, DELTA) if K == 1 else formulas.r2cs_multinomial(700, 3, 3, S, DELTA)
     cs = fitted(family, X, y, norm_bound=S, rule=rules.R2CS())
-    assert cs.radius == pytest.approx(r2cs, abs=1e-8)
-    assert_level(cs, problem.floor + r2cs)
+    assert (cs.level, cs.radius) == pytest.approx((problem.floor + r2cs, r2cs), abs=1e-8)
     c = problem.ridge(1 / 4)
     ewa = problem.loss(c) + c @ c / 8 + K * formulas.log_det(X, 4 * family.curvature) / 2 + A
     cs = fitted(family, X, y, norm_bound=4.0, rule=rules.EWA(2.0))
-    assert_level(cs, ewa)
+    assert cs.level == pytest.approx(ewa, abs=1e-8)
 
 
 @pytest.mark.parametrize("n", [1, 300])

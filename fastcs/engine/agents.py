@@ -32,6 +32,18 @@ def gather(out: Vector, columns: Matrix, dim: int, place: int) -> None:
         out[j] = columns[j, place]
 
 
+@inline
+def first_copy(arms: Matrix, dim: int, place: int) -> int:
+    """The first column that is the same as this one."""
+    for i in range(place):
+        j = 0
+        while j < dim and arms[j, i] == arms[j, place]:
+            j += 1
+        if j == dim:
+            return i
+    return place
+
+
 class SetAgent(Agent):
     """Rows go to the stream, which may also be given rows directly."""
 

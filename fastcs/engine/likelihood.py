@@ -9,8 +9,8 @@ from fastcs.engine.history import BLOCK, Record
 from fastcs.engine.hull import Hull
 from fastcs.engine.interfaces import SWEEP_TOLERANCE, Region
 from fastcs.engine.level_set import LevelSet
-from fastcs.engine.linalg import copy, copy_root, dot, fill, inverse_trace
-from fastcs.engine.newton import Quadratic, trace
+from fastcs.engine.linalg import copy, copy_root, dot, fill, inverse_trace, trace
+from fastcs.engine.newton import Quadratic
 from fastcs.engine.scan import Scan
 from fastcs.engine.solver import COARSE, EXACT, Solver
 from fastcs.engine.sweep import Sweep

@@ -17,6 +17,23 @@ def dot(a: Vector, b: Vector) -> float:
 
 
 @inline
+def weighted(metric: Vector, a: Vector, b: Vector) -> float:
+    """sum metric a b."""
+    sums = splat(0.0)
+    for j in range(0, len(a), WIDTH):
+        sums += load(metric, j) * load(a, j) * load(b, j)
+    return total(sums)
+
+
+@inline
+def trace(A: Matrix) -> float:
+    result = 0.0
+    for i in range(len(A)):
+        result += A[i, i]
+    return result
+
+
+@inline
 def fill(out: Vector, value: float) -> None:
     """Set every entry, the padding too."""
     for j in range(0, len(out), WIDTH):
@@ -67,6 +84,12 @@ def add_outer(A: Matrix, weight: float, x: Vector) -> None:
             store(A, i, j, load(A, i, j) + x[i] * scaled)
 
 
+@inline
+def lifted(size: int) -> float:
+    """The share of itself by which `invert` raises a diagonal entry."""
+    return PIVOT_FLOOR + 2e-16 * size
+
+
 @kernel
 def invert(root: Tensor, A: Matrix, shift: float, diagonal: Vector) -> bool:
     """Invert M = A + shift diag(diagonal) as C^T C, where C is the inverse of its Cholesky factor: root = [C, C^T].
@@ -76,7 +99,7 @@ def invert(root: Tensor, A: Matrix, shift: float, diagonal: Vector) -> bool:
     a pivot is clearly negative.
     """
     C, (_, size, width) = row(root, 0), root.shape
-    lift = PIVOT_FLOOR + 2e-16 * size
+    lift = lifted(size)
     for i in range(size):
         for j in range(0, width, WIDTH):
             store(
@@ -143,6 +166,12 @@ def inverse_trace(root: Tensor) -> float:
         for j in range(0, i + 1, WIDTH):
             result += load(root, 0, i, j) * load(root, 0, i, j)
     return total(result)
+
+
+@inline
+def inverse_error(root: Tensor, A: Matrix) -> float:
+    """A bound on the share of M that comes from raising A's diagonal, or from as much again of damping or rounding."""
+    return 2 * lifted(len(A)) * abs(trace(A)) * inverse_trace(root)
 
 
 @inline

@@ -11,12 +11,12 @@ from fastcs.engine.linalg import (
     dot,
     fill,
     from_white,
+    inverse_error,
     inverse_forms,
-    inverse_trace,
     invert,
     to_white,
 )
-from fastcs.engine.newton import ROUNDING, trace
+from fastcs.engine.newton import ROUNDING
 from fastcs.engine.screen import Screen
 
 _WEIGHTS = (0.12, 0.5, 2.0)  # the multipliers of the ball to try, in units of 2 radius / ball^2
@@ -102,7 +102,7 @@ class Minorant(State):
             from_white(self.centre, root, self.white)
             combine(self.centre, 1.0, anchor, -1.0, self.centre)
             rise = dot(self.white, self.white) + 2 * (solver.level_high - loss) + nu * (square - norm)
-            radius = math.sqrt(rise) * (1 + 1e-13 * inverse_trace(root) * trace(screen.model.hessian))
+            radius = math.sqrt(rise) * (1 + 5 * inverse_error(root, screen.model.hessian))
             for s in range(0, count, WIDTH):
                 bound = radius * sqrt(inverse_forms(root, arms, s))
                 for j in range(len(arms)):

@@ -17,10 +17,13 @@ from fastcs.engine.linalg import (
     dot,
     form,
     from_white,
+    inverse_error,
     inverse_form,
     inverse_trace,
     invert,
     to_white,
+    trace,
+    weighted,
 )
 
 ROUNDING = 1e-13  # the allowance for rounding in a loss, relative to its size
@@ -46,22 +49,6 @@ class Quadratic(State):
     def __init__(self, size: int) -> None:
         self.point, self.gradient = zeros(size), zeros(size)
         self.hessian, self.remainder = zeros(size, size), zeros(size, size)
-
-
-@inline
-def weighted(metric: Vector, a: Vector, b: Vector) -> float:
-    sums = splat(0.0)
-    for j in range(0, len(a), WIDTH):
-        sums += load(metric, j) * load(a, j) * load(b, j)
-    return total(sums)
-
-
-@inline
-def trace(A: Matrix) -> float:
-    result = 0.0
-    for i in range(len(A)):
-        result += A[i, i]
-    return result
 
 
 class Newton(State):
@@ -185,6 +172,7 @@ class Newton(State):
             if not doubt < 0.9:
                 return False
             self.vagueness, self.shrink = math.sqrt(model.slope_error * doubt), 1 / math.sqrt(1 - doubt)
+            self.shrink /= math.sqrt(1 - min(inverse_error(self.inverse, model.hessian) / (1 - doubt), 0.9))
             self.leverage = self.shrink * self.reach * math.sqrt(inverse_trace(self.inverse))
             a = self.shrink * (self.decrement + self.vagueness)
             self.gain, self.certified = descent(a, self.leverage, self.far), True

@@ -3,43 +3,26 @@
 import math
 from collections.abc import Callable
 
-from fastcs._numba import Matrix, Vector, inline, kernel, method
+from fastcs._numba import Matrix, Vector, inline, method
 from fastcs._numba.lanes import WIDTH, load, maximum, row, splat, store, zeros
-from fastcs.engine.agents import RecordAgent, best, fitted_radius, gather, one_row, steer
+from fastcs.engine.agents import best, first_copy, gather, steer
 from fastcs.engine.ascent import ACCURACY, Ascent
-from fastcs.engine.frame import covariates
-from fastcs.engine.history import BLOCK, Record
+from fastcs.engine.history import Record
 from fastcs.engine.interfaces import Region
-from fastcs.engine.kept import Kept
-from fastcs.engine.level_set import LevelSet
 from fastcs.engine.linalg import copy, dot, fill
-from fastcs.engine.minorant import Minorant
-from fastcs.engine.newton import corner, trace
+from fastcs.engine.newton import corner
 from fastcs.engine.scan import project
-from fastcs.engine.screen import Screen
-from fastcs.engine.solver import COARSE, Solver
+from fastcs.engine.solver import COARSE
+from fastcs.engine.upkeep import Upkeep, radius, settled
 
-_MODELS = 512
 _TIER, _MULTIPLIER, _DEBT, _KEPT = range(4)  # rows of `notes`
 
 
-class Optimist(RecordAgent):
+class Optimist(Upkeep):
     """Plays an arm whose optimistic value is within `tol` of the best, or if not `exact`, by the outer ellipsoid."""
 
-    exact: bool
     tol: float
-    set: LevelSet
-    solver: Solver
-    screen: Screen
-    minorant: Minorant
-    kept: Kept
-    seen: int  # observations that the screen has taken in
-    current: bool  # whether `radius` has already done the next selection's catching up
-    anchored: int  # how many there were at its anchor,
-    drift: float  # and its decrement then
-    centred: int  # stored rows when the Taylor models were centred
     pressure: float  # the recent share of rounds that the screen could not decide
-    arm: Vector
     other: Vector
     converted: Matrix  # per arm from here on
     lows: Vector
@@ -49,89 +32,14 @@ class Optimist(RecordAgent):
     def __init__(
         self, record: Record, new_region: Callable[[], Region], radius_scale: float, exact: bool, tol: float
     ) -> None:
-        super().__init__(record, new_region, radius_scale)
-        self.exact, self.tol, self.set = exact, tol, LevelSet(record, _MODELS * exact)
-        self.solver, self.screen, self.kept = self.set.solver, Screen(self.set.solver), Kept(self.set.solver)
-        self.minorant = Minorant(self.screen)
-        self.arm, self.other = zeros(2, record.dim)
+        super().__init__(record, new_region, radius_scale, exact)
+        self.tol, self.other = tol, zeros(record.dim)
 
     def make_room(self) -> None:
         super().make_room()
         count = len(self.scores)
         self.converted, self.lows = zeros(self.dim, count), zeros(count)
         self.trials, self.notes = zeros(count, self.dim), zeros(4, count)
-
-    @method
-    def catch_up(self) -> None:
-        """Take in the rows since the last decision, and bracket the floor and the level."""
-        record, solver, screen, threshold = self.record, self.solver, self.screen, self.record.threshold
-        history, current, self.current = record.history, self.current, False
-        if current and self.seen == record.n:
-            return
-        threshold.settle(record.n, record.confidence)
-        intact = solver.prepare() and (self.seen == record.n or history.place(self.seen) >= 0)
-        if threshold.penalty > 0:
-            solver.penalty = threshold.penalty
-        if self.set.ridged:
-            refit_ridge(self)
-        if not intact or record.n - self.seen > history.size:
-            self.kept.filled = self.kept.next = 0
-            intact = False
-        for observation in range(self.seen if intact else record.n, record.n):
-            block, s = divmod(history.place(observation), BLOCK)
-            X, y, logit = covariates(solver.frame, block), history.blocks[block, self.dim, s], 0.0
-            for j in range(self.dim):
-                self.arm[j] = X[j, s]
-                logit += X[j, s] * screen.model.point[j]
-            store(self.z, 0, 0, splat(logit))
-            loss = one_row(self, y)
-            screen.add(self.arm, loss, self.terms[1, 0], self.terms[2, 0])
-            if self.kept.filled:
-                self.kept.add(self.arm, y)
-        self.seen, age = record.n, record.n - self.anchored
-        if not intact or age > max(history.size / 4, min(record.n / 8, 256)) or not settled(solver):
-            self.anchor(False)
-        elif screen.growth > 0.002 * self.dim:
-            screen.refresh()
-        screen.floor()
-        self.set.bracket(self.radius_scale)
-        if screen.decrement > self.drift + 0.7 * math.sqrt(radius(solver)) and age > history.size / 64:
-            self.anchor(True)
-            screen.floor()
-            self.set.bracket(self.radius_scale)
-        screen.enclose()
-        self.known_floor = max(self.known_floor, solver.floor_low)
-
-    @method
-    def radius(self) -> float:
-        """To 0.1%, or for the outer ellipsoid, as well as the screen knows it. A selection must come next."""
-        self.catch_up()
-        self.current, solver = True, self.solver
-        relative = self.record.threshold.absolute == -math.inf and not self.set.ridged
-        if relative or (self.exact and solver.floor_high - solver.floor_low > 1e-3 * radius(solver)):
-            return fitted_radius(self)
-        return radius(solver)
-
-    @method
-    def anchor(self, drifted: bool) -> None:
-        """Refit, and start the screen again there; and the Taylor models too, if their centre is old."""
-        solver, screen = self.solver, self.screen
-        refit(self, solver, 1e-2)
-        self.set.bracket(self.radius_scale)
-        multiplier = 0.0
-        if solver.ball < math.inf:
-            # The weight that balances ball against loss, fading as the set shrinks inside the ball. Exact decisions cut
-            # by the ball later, and need just enough of it to make the Hessian invertible.
-            multiplier = 2 * radius(solver) / solver.ball**2
-            curvature = trace(solver.model.hessian) / dot(solver.metric, solver.metric) ** 0.5 / self.dim**0.5
-            multiplier *= 1e-4 if self.exact else max(multiplier / (multiplier + curvature), 1e-4)
-        screen.anchor(multiplier)
-        self.minorant.restart()
-        screen.floor()
-        self.anchored, self.drift = self.record.n, screen.decrement
-        if drifted or not solver.centred or solver.rows >= 2 * self.centred:
-            solver.centre(screen.model.point)
-            self.centred = solver.rows
 
     @method
     def select(self) -> int:
@@ -273,59 +181,8 @@ class Optimist(RecordAgent):
             self.tighten(0.1 * ACCURACY * radius(self.solver))
         steer(self, out, self.exact)
 
-    @method
-    def tighten(self, gap: float) -> None:
-        """Narrow the brackets on the floor and the level."""
-        gap, self.solver.recurring = gap / max(self.radius_scale, 1.0), False
-        refit(self, self.solver, gap)
-        if self.set.ridged:
-            refit(self, self.set.ridge, gap)
-        self.set.bracket(self.radius_scale)
-        self.known_floor = max(self.known_floor, self.solver.floor_low)
-
 
 @inline
 def arms(agent: Optimist) -> Matrix:
     """The arms in the frame's coordinates."""
     return agent.converted if agent.solver.frame.whitened else agent.columns
-
-
-@inline
-def radius(solver: Solver) -> float:
-    return solver.level_high - solver.floor_high
-
-
-@inline
-def settled(solver: Solver) -> bool:
-    """Whether the set is bounded within the span of the rows."""
-    return solver.bounded or solver.ball < math.inf
-
-
-@kernel
-def refit(agent: Optimist, solver: Solver, gap: float) -> None:
-    if solver.floor_high - solver.floor_low > gap:
-        copy(solver.model.point, solver.inner)
-        solver.tier = COARSE
-        agent.unsettled += not solver.minimise(gap, False)
-
-
-@kernel
-def refit_ridge(agent: Optimist) -> None:
-    ridge = agent.set.ridge
-    ridge.prepare()
-    ridge.penalty = agent.record.threshold.ridge
-    refit(agent, ridge, 0.1)
-    if not ridge.centred or agent.centred == ridge.rows - 1:
-        ridge.centre(ridge.inner)
-    agent.known_ridge = ridge.floor_low
-
-
-@inline
-def first_copy(arms: Matrix, dim: int, place: int) -> int:
-    for i in range(place):
-        j = 0
-        while j < dim and arms[j, i] == arms[j, place]:
-            j += 1
-        if j == dim:
-            return i
-    return place

@@ -14,13 +14,14 @@ from fastcs.engine.linalg import (
     dot,
     form,
     from_white,
+    inverse_error,
     inverse_form,
     inverse_forms,
-    inverse_trace,
     invert,
     to_white,
+    weighted,
 )
-from fastcs.engine.newton import ROUNDING, Quadratic, attain, confine, trace, weighted
+from fastcs.engine.newton import ROUNDING, Quadratic, attain, confine
 from fastcs.engine.solver import Solver
 
 
@@ -71,7 +72,7 @@ class Screen(State):
     def refresh(self) -> None:
         self.shift, self.growth = self.multiplier + self.solver.penalty, 0.0
         invert(self.inverse, self.model.hessian, self.shift, self.solver.metric)
-        self.blur = 1 + 1e-15 * inverse_trace(self.inverse) * trace(self.model.hessian)
+        self.blur = 1 + inverse_error(self.inverse, self.model.hessian)
 
     @method
     def add(self, x: Vector, loss: float, slope: float, weight: float) -> None:

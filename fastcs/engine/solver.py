@@ -8,8 +8,8 @@ from fastcs._numba import Indices, Vector, inline, kernel, method
 from fastcs._numba.lanes import WIDTH, load, row, splat, store, total
 from fastcs.engine.frame import PLAIN_LOGITS, Frame, Whitener
 from fastcs.engine.history import BLOCK, Record
-from fastcs.engine.linalg import dot, fill, nearest
-from fastcs.engine.newton import ROUNDING, Newton, trace, weighted
+from fastcs.engine.linalg import dot, fill, nearest, trace, weighted
+from fastcs.engine.newton import ROUNDING, Newton
 from fastcs.engine.scan import Scan
 from fastcs.engine.taylor import Taylor
 
@@ -103,8 +103,10 @@ class Solver(Newton):
             for j in range(0, len(model.point), WIDTH):
                 bend = self.penalty * load(self.metric, j)
                 store(model.gradient, j, load(model.gradient, j) + bend * load(model.point, j))
+            # Idle coordinates stay at 0 under any curvature; a large one keeps them out of the bounds on leverage.
+            weight = self.penalty if self.frame.complete else max(trace(model.hessian), 1.0)
             for i in range(len(model.hessian)):
-                model.hessian[i, i] += self.penalty * self.metric[i]
+                model.hessian[i, i] += weight * self.metric[i]
         logit = self.reach * math.sqrt(dot(model.point, model.point))
         self.rounding = ROUNDING * (abs(model.value) + 0.1 * logit * math.sqrt(1 + abs(trace(model.hessian))))
         if self.ball == math.inf:

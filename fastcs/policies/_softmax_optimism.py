@@ -11,8 +11,7 @@ from fastcs.engine.frame import covariates
 from fastcs.engine.history import BLOCK, Record
 from fastcs.engine.interfaces import Region
 from fastcs.engine.level_set import LevelSet
-from fastcs.engine.linalg import copy, dot
-from fastcs.engine.newton import trace
+from fastcs.engine.linalg import copy, dot, trace
 from fastcs.engine.screen import Screen
 from fastcs.engine.solver import Solver
 from fastcs.policies._fits import Schedule, logit, mark, minimise

@@ -9,10 +9,9 @@ from numpy.typing import ArrayLike
 from fastcs import _checks
 from fastcs._numba import Matrix, Tensor, Vector, kernel, method
 from fastcs._numba.lanes import WIDTH, row, store, zeros
-from fastcs.engine.agents import best
+from fastcs.engine.agents import best, first_copy
 from fastcs.engine.interfaces import Agent
 from fastcs.engine.linalg import add_outer, combine, copy, dot, fill, form, from_white, invert, to_white
-from fastcs.engine.optimism import first_copy
 from fastcs.families import Multinomial
 from fastcs.policies._arguments import classes, common, multiplier, payoffs
 from fastcs.policies._fits import Expansion

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from fastcs._numba import Matrix, Tensor, Vector, kernel, method
 from fastcs._numba.lanes import WIDTH, load, row, sqrt, store, zeros
-from fastcs.engine.agents import best, gather
+from fastcs.engine.agents import best, first_copy, gather
 from fastcs.engine.history import BLOCK
 from fastcs.engine.interfaces import Agent, Threshold
 from fastcs.engine.linalg import (
@@ -25,7 +25,7 @@ from fastcs.engine.linalg import (
     to_white,
 )
 from fastcs.engine.newton import ROUNDING, Newton, confine
-from fastcs.engine.optimism import Optimist, first_copy
+from fastcs.engine.optimism import Optimist
 from fastcs.engine.scan import Scan, project
 from fastcs.engine.screen import Screen
 from fastcs.engine.solver import Solver

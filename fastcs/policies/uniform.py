@@ -6,9 +6,9 @@ import numpy as np
 
 from fastcs._numba import Vector, method
 from fastcs._numba.lanes import zeros
+from fastcs.engine.agents import first_copy
 from fastcs.engine.interfaces import Agent
 from fastcs.engine.linalg import combine, dot
-from fastcs.engine.optimism import first_copy
 from fastcs.engine.random import Random, normals
 from fastcs.families import Family, Logistic
 from fastcs.policies._arguments import common, stream
