@@ -12,7 +12,7 @@ from fastcs.engine.newton import ball_descent, confine, plain_vagueness
 from fastcs.engine.scan import project
 from fastcs.engine.solver import Solver
 
-_SLOTS, _MEMORY = 128, 2**26
+_SLOTS, _MEMORY = 384, 2**26
 _SAME = 0.995  # the cosine above which a new solve replaces a kept one
 
 

@@ -21,7 +21,8 @@ _TIER, _MULTIPLIER, _DEBT, _KEPT = range(4)  # rows of `notes`
 class Optimist(Upkeep):
     """Plays an arm whose optimistic value is within `tol` of the best, or if not `exact`, by the outer ellipsoid."""
 
-    tol: float
+    slack: float  # the part of the tolerance that is for the brackets,
+    leeway: float  # and the part for arms dropped as near-copies of others
     pressure: float  # the recent share of rounds that the screen could not decide
     other: Vector
     converted: Matrix  # per arm from here on
@@ -33,7 +34,8 @@ class Optimist(Upkeep):
         self, record: Record, new_region: Callable[[], Region], radius_scale: float, exact: bool, tol: float
     ) -> None:
         super().__init__(record, new_region, radius_scale, exact)
-        self.tol, self.other = tol, zeros(record.dim)
+        self.leeway, self.other = max(tol / 10, min(tol, 1e-6) / 2), zeros(record.dim)
+        self.slack = tol - self.leeway
 
     def make_room(self) -> None:
         super().make_room()
@@ -58,7 +60,7 @@ class Optimist(Upkeep):
             return leader
         gather(self.arm, arms(self), self.dim, leader)
         low = screen.lower(self.arm)
-        decided = low + self.tol / 2 >= best(high, count, leader)[1]
+        decided = low + self.slack >= best(high, count, leader)[1]
         self.pressure += 0.02 * (1 - decided - self.pressure)
         if self.pressure < 0.5:
             self.kept.filled = self.kept.next = 0
@@ -104,11 +106,11 @@ class Optimist(Upkeep):
         for _ in range(100 * count):
             leader = best(high, count, -1)[0]
             rival, threat = best(high, count, leader)
-            # Half of the tolerance is for the brackets, and half for arms dropped as near-copies of others.
-            slack = self.tol / 2 * max(1.0, abs(low[leader]) / 100)
+            scale = max(1.0, abs(low[leader]) / 100)
+            slack, leeway = scale * self.slack, scale * self.leeway
             if low[leader] + slack >= threat:
                 return first_copy(X, dim, leader)
-            if self.dominates(leader, rival, slack) or self.dominates(rival, leader, slack):
+            if self.dominates(leader, rival, leeway) or self.dominates(rival, leader, leeway):
                 continue
             if high[leader] - low[leader] >= high[rival] - low[rival]:
                 self.refine(leader, slack, best(low, count, leader)[1], threat - slack)
@@ -118,7 +120,7 @@ class Optimist(Upkeep):
         return first_copy(X, dim, leader)
 
     @method
-    def dominates(self, i: int, j: int, slack: float) -> bool:
+    def dominates(self, i: int, j: int, leeway: float) -> bool:
         """Drop arm j if it cannot beat arm i by much anywhere in the set. That settles arms too alike to bracket."""
         X, debts, solver = arms(self), row(self.notes, _DEBT), self.solver
         if self.lows[j] > self.lows[i] + 0.01:
@@ -129,7 +131,7 @@ class Optimist(Upkeep):
         if solver.ball < math.inf and excess > 0 and self.screen.extent > 1:
             corner(solver, self.arm, self.other)
             excess = min(excess, dot(self.arm, self.other))
-        if not excess + debts[j] <= slack:
+        if not excess + debts[j] <= leeway:
             return False
         debts[i] = max(debts[i], debts[j] + excess)
         self.scores[j] = -math.inf
@@ -144,6 +146,7 @@ class Optimist(Upkeep):
         needed = 0.05 * radius(solver) * min(gap / width, 1.0)
         if solver.level_high - solver.level_low > needed:
             self.tighten(needed / 4)
+        below = below if below < high[i] else -math.inf  # or the solve would end before it had made progress
         self.set.begin(x)
         solver.low, solver.high = low[i], min(solver.high, high[i])
         copy(solver.best, solver.inner)

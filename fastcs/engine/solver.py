@@ -130,7 +130,7 @@ class Solver(Newton):
                 other, square = nearest(fine.places, self.planted, model.point)
                 if self.reach**2 * square < 0.5 * U * U:  # a model that is not much nearer is not worth keeping up
                     slot, U = other, self.reach * math.sqrt(square)
-            central = U < 1.5 and slot == 0
+            central = U < 0.7 * fine.order and slot == 0  # it stays in the processor's cache, so it is worth a try
             if central == (source == FINE) and U < 0.9 * fine.order:
                 if not afford(self, slot):
                     result = EXACT + 1

@@ -16,7 +16,7 @@ from fastcs.engine.minorant import Minorant
 from fastcs.engine.screen import Screen
 from fastcs.engine.solver import COARSE, Solver
 
-_MODELS = 512
+_MODELS = 1024
 
 
 class Upkeep(RecordAgent):
