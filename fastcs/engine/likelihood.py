@@ -15,7 +15,7 @@ from fastcs.engine.scan import Scan
 from fastcs.engine.solver import COARSE, EXACT, Solver
 from fastcs.engine.sweep import Sweep
 
-_ROUGH_GAP = 0.04  # in a radius 250 times this, the centre is off by at most 7% of the set's width
+_ROUGH_GAP = 0.08  # in a radius 125 times this, the centre is off by at most 9% of the set's width
 _DEAR = 25.0  # the cost of a model, in passes over the rows
 
 
@@ -116,7 +116,7 @@ class LikelihoodRegion(Region):
         # A level that does not rest on the floor leaves the fit only to give loose bounds their centre.
         rough = tol >= SWEEP_TOLERANCE and stream.threshold.absolute > -math.inf and self.radius_scale == 1
         changed = self.main.run(_ROUGH_GAP if rough else gap)
-        if rough and stream.threshold.absolute < solver.floor_high + max(stream.threshold.relative, 250 * _ROUGH_GAP):
+        if rough and stream.threshold.absolute < solver.floor_high + max(stream.threshold.relative, 125 * _ROUGH_GAP):
             changed = self.main.run(gap)
         if changed:
             self.unsettled += not self.main.settled
