@@ -1,4 +1,4 @@
-"""Regret of the policies: published figures beside ours, then the default against its rivals.
+"""Regret of the policies: published figures beside ours, the default against its rivals, and the sets' radii.
 
 python bench/regret.py [--runs 300] [--workers N]. Each figure is a mean over runs, with its standard error.
 """
@@ -142,6 +142,17 @@ def contests(runs, workers):
         contest(name, env, bound, rivals, few, workers)
 
 
+def radii(runs, workers):
+    print("\n| logistic, under optimistic play | Mixture | OFUGLB | R2CS |\n|---|---|---|---|")
+    for dim, bound, horizon in (5, 5, 10_000), (2, 10, 4000):
+        env, cells = environment(LOGISTIC, dim, bound - 1), []
+        for rule in fastcs.rules.Mixture(), fastcs.rules.OFUGLB(), fastcs.rules.R2CS():
+            policy = policies.Optimistic(fastcs.ConfidenceSequence(LOGISTIC, dim=dim, norm_bound=bound, rule=rule))
+            result = fastcs.simulate(policy, env, horizon=horizon, runs=runs, workers=workers, points=1)
+            cells.append(f"{result.radius.mean():.2f}")
+        print(f"| d = {dim}, S = {bound}, n = {horizon} | {' | '.join(cells)} |")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=300, help="for the targets; the other rows take a sixth as many")
@@ -149,3 +160,4 @@ if __name__ == "__main__":
     options = parser.parse_args()
     published(max(options.runs // 6, 2), options.workers)
     contests(options.runs, options.workers)
+    radii(max(options.runs // 3, 2), options.workers)

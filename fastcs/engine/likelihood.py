@@ -173,16 +173,16 @@ class LikelihoodRegion(Region):
     def intervals(self, directions: Matrix, tol: float, low: Vector, high: Vector) -> None:
         sweeping, frame, last = self.sweeping and tol >= SWEEP_TOLERANCE, self.set.solver.frame, len(directions) - 1
         for first in range(0, len(directions), WIDTH // 2):
-            for lane in range(0, WIDTH * sweeping, 2):
-                for j in range(directions.shape[1]):
-                    self.heading[j] = directions[min(first + lane // 2, last), j]
-                sign = 1.0 if frame.direction(self.direction, self.heading) else math.nan
-                for j in range(directions.shape[1]):
-                    self.sweep.x[j, lane], self.sweep.x[j, lane + 1] = (
-                        -sign * self.direction[j],
-                        self.direction[j] * sign,
-                    )
             if sweeping:
+                raw = self.sweep.steps if frame.whitened else self.sweep.x
+                for lane in range(0, WIDTH, 2):
+                    for j in range(directions.shape[1]):
+                        self.heading[j] = directions[min(first + lane // 2, last), j]
+                    sign = 1.0 if frame.complete or frame.direction(self.direction, self.heading) else math.nan
+                    for j in range(directions.shape[1]):
+                        raw[j, lane], raw[j, lane + 1] = -sign * self.heading[j], sign * self.heading[j]
+                if frame.whitened:
+                    frame.transform(self.sweep.x, raw, 0, WIDTH)
                 self.sweep.run(0.9 * tol)
             for lane in range(min(WIDTH, 2 * (len(directions) - first))):
                 i, sign = first + lane // 2, 1.0 if lane % 2 else -1.0

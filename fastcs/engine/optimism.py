@@ -23,7 +23,8 @@ class Optimist(Upkeep):
 
     slack: float  # the part of the tolerance that is for the brackets,
     leeway: float  # and the part for arms dropped as near-copies of others
-    pressure: float  # the recent share of rounds that the screen could not decide
+    refined: bool  # whether this round has needed the solver,
+    pressure: float  # and the recent share of rounds that did
     other: Vector
     converted: Matrix  # per arm from here on
     lows: Vector
@@ -61,10 +62,12 @@ class Optimist(Upkeep):
         gather(self.arm, arms(self), self.dim, leader)
         low = screen.lower(self.arm)
         decided = low + self.slack >= best(high, count, leader)[1]
-        self.pressure += 0.02 * (1 - decided - self.pressure)
+        self.refined = False
+        choice = leader if decided else self.resolve(leader, low)
+        self.pressure += 0.02 * (self.refined - self.pressure)
         if self.pressure < 0.5:
             self.kept.filled = self.kept.next = 0
-        return leader if decided else self.resolve(leader, low)
+        return choice
 
     @method
     def unbounded(self) -> int:
@@ -147,6 +150,7 @@ class Optimist(Upkeep):
         if solver.level_high - solver.level_low > needed:
             self.tighten(needed / 4)
         below = below if below < high[i] else -math.inf  # or the solve would end before it had made progress
+        self.refined = True
         self.set.begin(x)
         solver.low, solver.high = low[i], min(solver.high, high[i])
         copy(solver.best, solver.inner)
