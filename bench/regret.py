@@ -69,7 +69,7 @@ def ratio(a, b):
 
 
 def published(runs, workers):
-    print("| policy, d = 2 | S | rounds | published or prototype | here |\n|---|---|---|---|---|")
+    print("| policy, d = 2 | S | rounds | published, or from an earlier implementation | here |\n|---|---|---|---|---|")
     for name, make, bound, horizon, figure in [
         ("OFULog+", policies.OFULogPlus, 10, HORIZON, "about 37; 34.9 ± 0.7"),
         ("OFULog+", policies.OFULogPlus, 5, HORIZON, "97 (one run); 91.0 ± 1.1"),
