@@ -191,3 +191,10 @@ def test_rows_given_to_the_sequence_reach_the_policy():
         cs.update(X[cs.n : n], y[cs.n : n])
         assert policy.n == n
         assert_exact(policy, *twin(cs, X[:n], y[:n]), offered, policy.select(offered))
+
+
+def test_the_ball_alone_decides_among_many_arms_before_any_row():
+    offered = np.random.default_rng(0).random((5000, 2)) * 0.7
+    policy = policies.OFULogPlus(dim=2, norm_bound=3)
+    assert policy.select(offered) == np.linalg.norm(offered, axis=1).argmax()
+    assert policy._agent.solver.evaluations.sum() < 10

@@ -149,7 +149,7 @@ class Screen(State):
                 rim = sqrt(maximum(square * (1 + 1e-12) - facing * facing, 0.0) * (1 - depth * depth))
                 reach = where(facing > depth * reach, depth * facing + rim, reach)
             bound = where(square > 0.0, mean + r * reach, mean)
-            if ball < math.inf and self.extent > 0.5:
+            if ball < math.inf and (self.extent > 0.5 or not depth >= 1):
                 plain = splat(0.0)
                 for j in range(len(arms)):
                     plain += load(arms, j, s) * load(arms, j, s) * (1 / solver.metric[j])
