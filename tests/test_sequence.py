@@ -217,8 +217,9 @@ def test_one_short_row_closes_the_set_far_away(family, small):
     [
         Case((Gaussian(0.7), rules.Mixture()), 17, 33, None, DELTA, {"sparse", "dependent", "steep"}, 33),
         Case((Logistic(), rules.Mixture()), 28, 28, None, DELTA, {"offset", "scaled", "repeated"}, 7036),
+        Case((Gaussian(0.7), rules.EWA(2.0)), 30, 300, None, 0.05, {"growing", "repeated", "offset"}, 109168),
     ],
-    ids=["sparse", "offset"],
+    ids=["sparse", "offset", "repeated"],
 )
 def test_directions_in_the_span_are_bounded(case):
     cs, X, y, more = case.build()

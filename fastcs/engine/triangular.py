@@ -13,6 +13,23 @@ RANK_TOLERANCE = 1e-12  # what is left of an entry, relative to its column's siz
 
 
 @kernel
+def _blur(R: Matrix, k: int) -> float:
+    """How far rounding R's columns could move x.n, for |R^-T x| = 1 and the null vector n of the missing pivot k."""
+    null, result = row(R, k), 0.0  # the empty row is borrowed
+    for j in range(k - 1, -1, -1):
+        value, size = R[j, k], 0.0
+        for i in range(j + 1, k):
+            value -= R[j, i] * null[i]
+        for i in range(j + 1):
+            size += R[i, j] * R[i, j]
+        null[j] = value / R[j, j] if R[j, j] != 0.0 else 0.0
+        result += abs(null[j]) * math.sqrt(size)
+    for j in range(k):
+        null[j] = 0.0
+    return 1e-14 * result
+
+
+@kernel
 def insert(R: Matrix, x: Vector) -> None:
     """R^T R += x x^T, the rank-one Cholesky update. Overwrites x."""
     for k in range(len(R)):
@@ -21,36 +38,13 @@ def insert(R: Matrix, x: Vector) -> None:
             size = 0.0
             for i in range(k):
                 size += abs(R[i, k])
-            if abs(entry) <= RANK_TOLERANCE * size + 1e-150:  # smaller entries underflow when squared
+            excess = abs(entry) - RANK_TOLERANCE * size - 1e-150  # smaller entries underflow when squared
+            if excess <= 0 or excess <= _blur(R, k):
                 x[k] = 0.0
                 continue
         inverse = 1 / math.sqrt(pivot * pivot + entry * entry)
         rotate(row(R, k), x, pivot * inverse, entry * inverse)
         x[k] = 0.0
-
-
-@kernel
-def _is_rounding(out: Vector, R: Matrix, k: int, entry: float) -> bool:
-    """Whether out[k], what is left of an entry of x at a missing pivot, could come from rounding alone.
-
-    It is x.n, for the null vector n with n[k] = 1, and rounding each column of R moves that by n's entry there.
-    """
-    null, length, size, blur = row(R, k), 0.0, 0.0, 0.0  # the empty row is borrowed
-    for i in range(k):
-        length += out[i] * out[i]
-        size += R[i, k] * R[i, k]
-    excess = abs(out[k]) - RANK_TOLERANCE * (abs(entry) + math.sqrt(length) * math.sqrt(size))
-    for j in range(k - 1, -1 if excess > 0 else k - 1, -1):
-        value, size = R[j, k], 0.0
-        for i in range(j + 1, k):
-            value -= R[j, i] * null[i]
-        for i in range(j + 1):
-            size += R[i, j] * R[i, j]
-        null[j] = value / R[j, j] if R[j, j] != 0.0 else 0.0
-        blur += abs(null[j]) * math.sqrt(size)
-    for j in range(k):
-        null[j] = 0.0
-    return excess <= 1e-14 * math.sqrt(length) * blur
 
 
 @kernel
@@ -67,7 +61,11 @@ def whiten(out: Vector, R: Matrix, x: Vector) -> bool:
             combine(out, 1.0, out, -value, row(R, k))
             out[k] = value
         else:
-            spanned = spanned and (out[k] == 0.0 or _is_rounding(out, R, k, x[k]))
+            length = size = 0.0
+            for i in range(k):
+                length, size = length + out[i] * out[i], size + R[i, k] * R[i, k]
+            excess = abs(out[k]) - RANK_TOLERANCE * (abs(x[k]) + math.sqrt(length) * math.sqrt(size))
+            spanned = spanned and (excess <= 0 or excess <= math.sqrt(length) * _blur(R, k))
             out[k] = 0.0
     return spanned
 
