@@ -1,7 +1,6 @@
 """The compiled side of `fastcs.jit` and of the likelihood kernels: the Python methods' checks, then their calls."""
 
 import math
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,7 +23,7 @@ from fastcs.engine.interfaces import (
 from fastcs.engine.likelihood import LikelihoodRegion
 from fastcs.engine.linalg import dot, fill
 from fastcs.families import Family
-from fastcs.policies.base import Policy
+from fastcs.policies.base import Policy, warn_of_choice
 from fastcs.rules.base import Rule
 from fastcs.sequence import TOLERANCE, ConfidenceSequence
 
@@ -165,8 +164,7 @@ class LearnerPort(_Queries):
             pass  # it warns on the way out
 
     def warn_of_choice(self) -> None:
-        self.agent.unsettled = 0
-        warnings.warn("a solve did not converge, so this choice may not be exact", RuntimeWarning, 2)
+        warn_of_choice(self.agent)
 
     @method
     def dim(self) -> int:

@@ -21,6 +21,12 @@ def _choose(mutex: Mutex, agent: Agent, arms: AnyMatrix) -> tuple[int, bool]:
     return locked(mutex, agent.choose, arms), agent.unsettled > 0
 
 
+def warn_of_choice(agent: Agent) -> None:
+    """Report the agent's unsettled choices once, at the line that called this function's caller."""
+    agent.unsettled = 0
+    warnings.warn("a solve did not converge, so this choice may not be exact", RuntimeWarning, 3)
+
+
 class Policy(Updatable):
     """A bandit algorithm: `select` an arm, then `update` with it and its outcome, at once or later."""
 
@@ -49,8 +55,7 @@ class Policy(Updatable):
         with self._lock:
             choice = self._select_any(arms) if choice < 0 else choice
             if self._agent.unsettled:
-                self._agent.unsettled = 0
-                warnings.warn("a solve did not converge, so this choice may not be exact", RuntimeWarning, 2)
+                warn_of_choice(self._agent)
             return choice
 
     def _select_any(self, arms: Any) -> int | np.ndarray:
