@@ -1,0 +1,92 @@
+"""OFULog-r, whose set is a level set of Z."""
+
+import math
+from dataclasses import dataclass
+
+from fastcs._numba import Matrix, Vector, method
+from fastcs._numba.lanes import zeros
+from fastcs.engine.interfaces import Threshold
+from fastcs.engine.linalg import add_outer, combine, dot, form
+from fastcs.engine.optimism import Optimist
+from fastcs.engine.screen import Screen
+from fastcs.engine.solver import Solver
+from fastcs.families import Family, Logistic
+from fastcs.policies._arguments import common
+from fastcs.policies.ofulog.radius import gamma, ridge
+from fastcs.policies.optimistic import Named
+from fastcs.rules.base import Rule
+from fastcs.sequence import ConfidenceSequence
+
+
+class OFULogR(Named):
+    """OFULog-r: exact optimism over Z(theta) - min Z <= (gamma + gamma^2 / sqrt(lam))^2. Assumes |x| <= 1.
+
+    It is fast while the set holds the whole ball, and again once the set is small. In between, rounds scan the rows.
+    """
+
+    def __init__(
+        self, *, dim: int, norm_bound: float, delta: float = 0.05, tol: float = 1e-6, radius_scale: float = 1.0
+    ) -> None:
+        common(Logistic(), dim, norm_bound, delta)
+        cs = ConfidenceSequence(Logistic(), dim=dim, delta=delta, norm_bound=norm_bound, rule=_Relaxed())
+        super().__init__(cs, tol, radius_scale)
+        assert isinstance(self._agent, Optimist) and isinstance(cs._stream.threshold, _Threshold)
+        self._agent.screen = self._agent.minorant.screen = _Screen(self._agent.solver, cs._stream.threshold)
+
+
+@dataclass(frozen=True)
+class _Relaxed(Rule):
+    needs_norm_bound = True
+
+    @classmethod
+    def applies_to(cls, family: Family) -> bool:
+        return isinstance(family, Logistic)
+
+    def needs_unit_rows(self, family: Family) -> bool:
+        return True
+
+    def threshold(self, family: Family, dim: int, norm_bound: float | None) -> Threshold:
+        assert norm_bound is not None
+        state = _Threshold()
+        state.dim, state.norm_bound, state.absolute = dim, norm_bound, -math.inf
+        state.gram, state.slope = zeros(dim, dim), zeros(dim)
+        state.settle(0, 1.0)
+        return state
+
+
+class _Threshold(Threshold):
+    lasting = ("gram", "slope")
+    dim: int
+    norm_bound: float
+    gram: Matrix
+    slope: Vector  # the loss's gradient at 0
+
+    @method
+    def observe(self, x: Vector, y: float) -> None:
+        add_outer(self.gram, 1.0, x)
+        combine(self.slope, 1.0, self.slope, 0.5 - y, x)
+
+    @method
+    def settle(self, n: int, confidence: float) -> None:
+        gam = gamma(n, self.dim, self.norm_bound, confidence)
+        self.penalty = self.ridge = ridge(n, self.dim)
+        self.ridged, self.relative = (gam + gam * gam / math.sqrt(self.ridge)) ** 2, confidence
+
+
+class _Screen(Screen):
+    """The set is too wide for an inner ellipsoid to help, but for a long time it holds each arm's best of the ball."""
+
+    sums: _Threshold
+
+    def __init__(self, solver: Solver, sums: _Threshold) -> None:
+        super().__init__(solver)
+        self.sums = sums
+
+    @method
+    def lower(self, x: Vector) -> float:
+        """A row's loss is (1/2 - y) z + log(2 cosh(z/2)). Jensen's inequality in z^2 bounds the sum."""
+        solver, S, n, length = self.solver, self.solver.ball, self.solver.record.n, math.sqrt(dot(x, x))
+        z = S / length * math.sqrt(abs(form(self.sums.gram, x)) / max(n, 1))
+        top = n * (z / 2 + math.log1p(math.exp(-z))) + solver.penalty * S * S / 2
+        top = top * (1 + 1e-6) + S / length * dot(self.sums.slope, x)
+        return S * length if top <= solver.level_low and not solver.frame.whitened else -math.inf
