@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcs import _checks
+from fastcs import _checks, storage
 from fastcs._numba import State, kernel
 from fastcs._numba.compiler import AnyVector, bind
 from fastcs._numba.lock import Mutex, locked
-from fastcs._persistent import Contents, Persistent, export, restore
+from fastcs._persistent import Contents, export, restore
 from fastcs.engine.interfaces import LARGEST_ENTRY, Learner, acceptable_row
 from fastcs.families import Family
 
@@ -35,7 +35,7 @@ def _update_one(mutex: Mutex, learner: Learner, x: AnyVector, y: float) -> bool:
     return locked(mutex, learner.update, x, y)
 
 
-class Updatable(Persistent):
+class Updatable(storage.Savable):
     """Base of confidence sequences and policies. Threads that share one take turns."""
 
     def __init__(self, family: Family, learner: Learner, partner: "Updatable | None" = None) -> None:

@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from pathlib import Path
@@ -27,19 +26,13 @@ class Persistent(ABC):
     def _settings(self) -> dict[str, Any]:
         """The constructor's arguments, by name."""
 
-    @abstractmethod
     def _contents(self) -> Contents:
         """A copy of the state."""
+        return Contents({}, {})
 
     @abstractmethod
     def _restore(self, contents: Contents) -> None:
         """Take on a state. The object is newly constructed."""
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write an .npz file that `fastcs.load` opens, in this release and every later one. It is whole or absent."""
-        from fastcs.storage import save  # storage builds on this module
-
-        save(self, path)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return rebuild, (type(self), self._settings(), self._contents(), sources())

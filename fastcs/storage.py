@@ -27,6 +27,14 @@ class NotSavable(TypeError):
     """Raised for what a file cannot hold without pickle."""
 
 
+class Savable(Persistent):
+    """Base of all that users can save."""
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write an .npz file that `fastcs.load` opens, in this release and every later one. It is whole or absent."""
+        save(self, path)
+
+
 def save(value: Any, path: str | os.PathLike[str]) -> None:
     """Write one of the package's objects, or a dict of them and of arrays, to exactly this path."""
     arrays: Arrays = {}
@@ -87,7 +95,7 @@ def _blaming(path: Any, fault: str) -> Iterator[None]:
 def _registry() -> dict[str, type]:
     """The classes that a file may name: the package's own, under names that outlive any move between modules."""
     found = {}
-    for kind, base in {"": Persistent, "families.": Family, "rules.": Rule}.items():
+    for kind, base in {"": Savable, "families.": Family, "rules.": Rule}.items():
         classes: list[type] = [base]
         for cls in classes:
             classes += cls.__subclasses__()

@@ -1,7 +1,6 @@
 """What simulations return."""
 
 import csv
-import io
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
@@ -9,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from fastcs._persistent import Contents, Persistent
+from fastcs._persistent import Contents
+from fastcs.storage import Savable
 
 Table = dict[str, np.ndarray]
 
 
 @dataclass(eq=False, repr=False)
-class Result(Persistent):
+class Result(Savable):
     """The runs of one policy. Every array but `rounds` has one row a run."""
 
     name: str
@@ -67,9 +67,6 @@ class Result(Persistent):
     def _settings(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def _contents(self) -> Contents:
-        return Contents({}, {})
-
     def _restore(self, contents: Contents) -> None:
         curves, figures = (self.regret, self.radius), (self.covered, self.kappa_star, self.kappa_X, self.kappa)
         shapes = [x.shape for x in curves] + [x.shape + self.rounds.shape for x in (*figures, self.seconds)]
@@ -77,7 +74,7 @@ class Result(Persistent):
             raise ValueError("the result's arrays disagree in shape")
 
 
-class Comparison(Mapping[str, Result], Persistent):
+class Comparison(Mapping[str, Result], Savable):
     """The `Result` of each policy, by name."""
 
     def __init__(self, results: Mapping[str, Result]) -> None:
@@ -113,19 +110,14 @@ class Comparison(Mapping[str, Result], Persistent):
         """Write `table()`. A name that a spreadsheet would run as a formula gets an apostrophe in front."""
         columns = {name: column.tolist() for name, column in self.table().items()}
         columns["policy"] = ["'" * name.lstrip().startswith(tuple("=+-@")) + name for name in columns["policy"]]
-        text = io.StringIO()
-        csv.writer(text).writerows([columns, *zip(*columns.values(), strict=True)])
-        with open(path, "wb") as file:
-            file.write(text.getvalue().encode())
+        with open(path, "w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])
 
     def __repr__(self) -> str:
         return self.summary()
 
     def _settings(self) -> dict[str, Any]:
         return {"results": self._results}
-
-    def _contents(self) -> Contents:
-        return Contents({}, {})
 
     def _restore(self, contents: Contents) -> None:
         if not all(isinstance(result, Result) for result in self.values()):
