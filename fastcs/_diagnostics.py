@@ -1,4 +1,4 @@
-"""What a fit says about its own data: undetermined coefficients, noise beyond the family's, and sorted rows."""
+"""What a fit says about its own data: noise beyond the family's, and sorted rows."""
 
 import math
 
@@ -10,6 +10,7 @@ from fastcs.engine.likelihood import LikelihoodRegion
 from fastcs.families import Family, Poisson
 
 _ALARM = 5.0  # standard errors
+RECHECK = 1.1  # a test that takes a pass over the rows is repeated once they have grown by this factor
 CONTRADICTED = (
     "the data contradict the model: the rows may be sorted by their outcome, norm_bound may be too small, or the "
     "family may be wrong. The set is kept from collapsing, but its guarantee may not hold"
@@ -19,36 +20,6 @@ SORTED = "the rows seem to be sorted by their outcome, which voids the guarantee
 
 class ModelWarning(UserWarning):
     """The data do not look like the model, so its sets may be too narrow."""
-
-
-def least_norm(theta: np.ndarray, region: Region) -> np.ndarray:
-    """Of the parameters with the same logits as theta, the least once each column is scaled to unit length.
-
-    If that one leaves the ball, the least without scaling.
-    """
-    dim = theta.shape[1]
-    if isinstance(region, GaussianRegion):
-        R = region.top[:, :dim]
-    else:
-        assert isinstance(region, LikelihoodRegion)
-        if not region.flat and region.stream.n:
-            return theta
-        region.span.update()
-        R = region.span.factor[:, :dim]
-    missing = np.diag(R) == 0
-    if not missing.any():
-        return theta
-    null = np.linalg.solve(R + np.diag(missing), np.eye(dim)[:, missing])
-    lengths = np.linalg.norm(R, axis=0)
-    if isinstance(region, LikelihoodRegion):
-        X, _, counts = region.span.history.rows()
-        lengths = np.sqrt(counts @ X**2)
-    for scale in (np.where(lengths > 0, lengths, 1.0)[:, None], np.ones((dim, 1))):
-        basis = null / np.linalg.norm(scale * null, axis=0)
-        result = theta - (basis @ np.linalg.lstsq(scale * basis, scale * theta.T)[0]).T
-        if np.linalg.norm(result) <= region.stream.ball:
-            return result
-    return theta
 
 
 def overdispersion(family: Family, region: Region) -> str | None:
@@ -65,10 +36,8 @@ def overdispersion(family: Family, region: Region) -> str | None:
             )
     if isinstance(region, LikelihoodRegion) and isinstance(family, Poisson):
         X, y, counts = region.span.history.rows()
-        y, mean = (
-            y / family.dispersion,
-            np.exp(np.clip(X @ region.estimate[: X.shape[1]], -200, 200)) / family.dispersion,
-        )
+        logits = np.clip(X @ region.estimate[: X.shape[1]], -200, 200)
+        y, mean = y / family.dispersion, np.exp(logits) / family.dispersion
         # (y - mean)^2 - y has mean 0 and variance 2 mean^2 for Poisson counts. The weights keep rare counts, whose
         # residuals are heavy-tailed, from raising false alarms.
         weight = 1 / np.maximum(mean, 1)

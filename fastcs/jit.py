@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastcs._numba.handle import Opaque, call, dense, embeddable
-from fastcs._ports import LearnerPort, accepted
+from fastcs._ports.faults import accepted
+from fastcs._ports.learner import LearnerPort
 from fastcs.policies.base import Policy
 from fastcs.sequence import ConfidenceSequence
 

@@ -14,7 +14,8 @@ from fastcs._numba import Matrix, Vector, kernel
 from fastcs._numba.compiler import AnyMatrix
 from fastcs._numba.handle import Opaque, call, dense, embeddable, shaped, writable
 from fastcs._numba.lanes import padded, row
-from fastcs._ports import CONVERGED, SEPARATED, UNBOUNDED, UNSETTLED, TablePort, accepted
+from fastcs._ports.faults import accepted
+from fastcs._ports.table import CONVERGED, SEPARATED, UNBOUNDED, UNSETTLED, TablePort
 from fastcs.engine.interfaces import LARGEST_ENTRY
 from fastcs.engine.linalg import dot
 from fastcs.engine.triangular import insert, log_determinant, unwhiten, whiten

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcs import _checks
-from fastcs._diagnostics import CONTRADICTED, SORTED, ModelWarning, is_sorted, least_norm, overdispersion
+from fastcs._diagnostics import CONTRADICTED, RECHECK, SORTED, ModelWarning, is_sorted, overdispersion
 from fastcs._learner import Updatable, chunks
 from fastcs._numba.lanes import padded
+from fastcs._queries import TOLERANCE, in_ball, in_set, least_norm
 from fastcs.engine.gaussian import GaussianRegion, Moments
 from fastcs.engine.history import Record
 from fastcs.engine.interfaces import Region, Stream
@@ -21,7 +22,6 @@ from fastcs.engine.likelihood import LikelihoodRegion
 from fastcs.families import Family, Gaussian
 from fastcs.rules import RULES, Mixture, Rule
 
-TOLERANCE = 1e-6  # how far a bound may err outwards, relative to its distance from x.estimate
 _LEVEL_TOLERANCE = 1e-8  # a level that is read out, and so compared with others, comes from a closer fit
 _LEAST_CONFIDENCE, _MOST_CONFIDENCE = 2e-6, 745.0  # exp(-745) is the least positive double
 
@@ -136,8 +136,7 @@ class ConfidenceSequence(Updatable):
     def contains(self, theta: ArrayLike) -> bool:
         """Whether a parameter is in the set now."""
         with self._query() as region:
-            point = self._parameter(theta)
-            return self._in_ball(point) and region.loss(point) <= region.level + 1e-13 * abs(region.level)
+            return in_set(self._parameter(theta), region)
 
     def interval(self, x: ArrayLike | None = None) -> tuple[Any, Any]:
         """The range of x.theta over the set. A stack of directions gives two arrays, as does no x: all coefficients."""
@@ -161,7 +160,7 @@ class ConfidenceSequence(Updatable):
         with self._query() as region:
             point = self._parameter(theta)
             if equals is None:
-                target = region.loss(point) if self._in_ball(point) else math.inf
+                target = region.loss(point) if in_ball(point, self._stream.ball) else math.inf
             else:
                 target = _checks.number("equals", equals, -math.inf)
                 sign = math.copysign(1.0, target - point @ region.estimate)
@@ -259,7 +258,7 @@ class ConfidenceSequence(Updatable):
             yield CONTRADICTED, ModelWarning
         elif is_sorted(self.family, self._region):
             yield SORTED, ModelWarning
-        if self.n > 1.1 * self._checked:  # it takes a pass over the rows
+        if self.n > RECHECK * self._checked:
             self._checked, self._overdispersed = self.n, overdispersion(self.family, self._region)
         if self._overdispersed:
             yield self._overdispersed, ModelWarning
@@ -278,9 +277,6 @@ class ConfidenceSequence(Updatable):
         for part in chunks(len(directions)):
             self._region.intervals(directions[part], TOLERANCE, low[part], high[part])
         return (low.reshape(shape), high.reshape(shape)) if shape else (low.item(), high.item())
-
-    def _in_ball(self, point: np.ndarray) -> bool:
-        return bool(math.hypot(*point) <= self._stream.ball * (1 + 1e-12))
 
     def _directions(self, name: str, x: Any) -> tuple[np.ndarray, tuple[int, ...]]:
         """One flat direction a row, and the shape of the stack that they came in."""

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from fastcs import _checks
 from fastcs._numba import Matrix, Tensor, Vector, inline, method
 from fastcs._numba.lanes import WIDTH, minimum, row, sqrt, store, zeros
+from fastcs._queries import in_ball
 from fastcs.engine.agents import best, first_copy
 from fastcs.engine.interfaces import Agent
 from fastcs.engine.linalg import add_outer, combine, dot, form, inverse_forms, invert
-from fastcs.engine.newton import ROUNDING
 from fastcs.families import Multinomial
 from fastcs.policies._arguments import classes, common, multiplier, payoffs
 from fastcs.policies._fits import Mode, Schedule, mark
@@ -147,8 +147,8 @@ def _catch_up(agent: _Switching) -> None:
 @inline
 def _within(agent: _Switching, square: float) -> bool:
     """Whether `truth` is in the set, given the squared norm of its `error` without the ridge."""
-    inside = dot(agent.truth, agent.truth) <= agent.norm_bound**2 * (1 + 10 * ROUNDING)
-    return inside and square + agent.ridge * dot(agent.error, agent.error) <= agent.square
+    square += agent.ridge * dot(agent.error, agent.error)
+    return in_ball(agent.truth, agent.norm_bound) and square <= agent.square
 
 
 class _Plus(_Switching):

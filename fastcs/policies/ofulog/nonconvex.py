@@ -4,6 +4,7 @@ import math
 
 from fastcs._numba import Matrix, Tensor, Vector, method
 from fastcs._numba.lanes import WIDTH, load, row, sqrt, store, zeros
+from fastcs._queries import in_ball
 from fastcs.engine.agents import best, first_copy, gather
 from fastcs.engine.history import BLOCK
 from fastcs.engine.interfaces import Agent
@@ -19,7 +20,7 @@ from fastcs.engine.linalg import (
     invert,
     to_white,
 )
-from fastcs.engine.newton import ROUNDING, Newton, confine
+from fastcs.engine.newton import Newton, confine
 from fastcs.engine.scan import Scan, project
 from fastcs.families import Logistic
 from fastcs.policies._arguments import common, multiplier
@@ -238,8 +239,7 @@ class _Agent(Agent):
         climber.ridge = ridge(self.n, self.dim)
         copy(climber.model.point, self.truth)
         climber.measure()
-        inside = dot(self.truth, self.truth) <= self.norm_bound**2 * (1 + 10 * ROUNDING)
-        return inside and 2 * climber.model.value <= self.radius()
+        return in_ball(self.truth, self.norm_bound) and 2 * climber.model.value <= self.radius()
 
     @method
     def radius(self) -> float:

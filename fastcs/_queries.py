@@ -1,0 +1,55 @@
+"""What a query means, whether Python or compiled code asks it: its accuracy, membership, and which estimate."""
+
+import math
+
+import numpy as np
+
+from fastcs._numba import Vector, inline, kernel
+from fastcs.engine.gaussian import GaussianRegion
+from fastcs.engine.interfaces import Region
+from fastcs.engine.likelihood import LikelihoodRegion
+from fastcs.engine.linalg import dot
+from fastcs.engine.newton import ROUNDING
+
+TOLERANCE = 1e-6  # how far a bound may err outwards, relative to its distance from x.estimate
+
+
+@inline
+def in_ball(theta: Vector, radius: float) -> bool:
+    return math.sqrt(dot(theta, theta)) <= radius * (1 + 10 * ROUNDING)
+
+
+@kernel
+def in_set(theta: Vector, region: Region) -> bool:
+    """For a padded parameter and a fitted region."""
+    return in_ball(theta, region.stream.ball) and region.loss(theta) <= region.level + ROUNDING * abs(region.level)
+
+
+def least_norm(theta: np.ndarray, region: Region) -> np.ndarray:
+    """Of the parameters with the same logits as theta, the least once each column is scaled to unit length.
+
+    If that one leaves the ball, the least without scaling.
+    """
+    dim = theta.shape[1]
+    if isinstance(region, GaussianRegion):
+        R = region.top[:, :dim]
+    else:
+        assert isinstance(region, LikelihoodRegion)
+        if not region.flat and region.stream.n:
+            return theta
+        region.span.update()
+        R = region.span.factor[:, :dim]
+    missing = np.diag(R) == 0
+    if not missing.any():
+        return theta
+    null = np.linalg.solve(R + np.diag(missing), np.eye(dim)[:, missing])
+    lengths = np.linalg.norm(R, axis=0)
+    if isinstance(region, LikelihoodRegion):
+        X, _, counts = region.span.history.rows()
+        lengths = np.sqrt(counts @ X**2)
+    for scale in (np.where(lengths > 0, lengths, 1.0)[:, None], np.ones((dim, 1))):
+        basis = null / np.linalg.norm(scale * null, axis=0)
+        result = theta - (basis @ np.linalg.lstsq(scale * basis, scale * theta.T)[0]).T
+        if np.linalg.norm(result) <= region.stream.ball:
+            return result
+    return theta
