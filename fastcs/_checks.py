@@ -8,6 +8,7 @@ import numpy as np
 
 MAX_PARAMETERS = 4096  # each copy of a Hessian then takes 134 MB, and inverting it about a minute
 MAX_BYTES = 2**34  # for any one array that a request needs
+SCALES = 1e-50, 1e50  # between these, a square neither overflows nor vanishes
 
 
 def number(name: str, value: Any, above: float = 0.0, below: float = math.inf) -> float:
@@ -28,6 +29,24 @@ def count(name: str, value: Any, least: int = 1, most: int = 2**62) -> int:
         limits = f"of at least {least}" if float(value) <= most else f"of at most {most}"
         raise ValueError(f"{name} must be a whole number {limits}, not {value!r}")
     return int(value)  # type: ignore[call-overload]
+
+
+def instance(name: str, value: Any, kind: type, wanted: str) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be {wanted}, not {value!r}")
+
+
+def delta(value: Any) -> float:
+    return number("delta", value, 0, 1)
+
+
+def scale(name: str, value: Any) -> float:
+    """A norm bound, a prior's scale or a ridge."""
+    return number(name, value, *SCALES)
+
+
+def seed(value: Any) -> int:
+    return count("seed", value, 0, 2**128)
 
 
 def dimension(dim: Any, logits: int = 1) -> int:

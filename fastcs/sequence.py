@@ -52,12 +52,10 @@ class ConfidenceSequence(Updatable):
         rule: Rule | None = None,
     ) -> None:
         rule = Mixture() if rule is None else rule
-        if not isinstance(family, Family):
-            raise TypeError(f"family must be a family such as Logistic(), not {family!r}")
-        if not isinstance(rule, Rule):
-            raise TypeError(f"rule must be a rule such as rules.Mixture(), not {rule!r}")
-        dim, self._delta = _checks.dimension(dim, family.logits), _checks.number("delta", delta, 0, 1)
-        self._norm_bound = None if norm_bound is None else _checks.number("norm_bound", norm_bound, 1e-50, 1e50)
+        _checks.instance("family", family, Family, "a family such as Logistic()")
+        _checks.instance("rule", rule, Rule, "a rule such as rules.Mixture()")
+        dim, self._delta = _checks.dimension(dim, family.logits), _checks.delta(delta)
+        self._norm_bound = None if norm_bound is None else _checks.scale("norm_bound", norm_bound)
         if not rule.applies_to(family):
             usable = ", ".join(other.__name__ for other in RULES if other.applies_to(family))
             raise ValueError(f"rule {type(rule).__name__} does not apply to {family}; these do: {usable}")

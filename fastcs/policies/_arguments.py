@@ -6,15 +6,13 @@ from fastcs import _checks
 from fastcs.families import Family, Multinomial
 
 
-def common(family: Any, dim: Any, norm_bound: Any, delta: Any, kind: type[Family] = Family) -> dict[str, Any]:
-    """The settings that every named policy starts with, for a family of the given kind."""
-    if not isinstance(family, kind):
-        example = "Multinomial(classes=4)" if kind is Multinomial else "Logistic()"
-        raise TypeError(f"family must be a family such as {example}, not {family!r}")
+def common(family: Any, dim: Any, norm_bound: Any, delta: Any) -> dict[str, Any]:
+    """The settings that every named policy starts with."""
+    _checks.instance("family", family, Family, "a family such as Logistic()")
     return dict(
         dim=_checks.dimension(dim, family.logits),
-        norm_bound=_checks.number("norm_bound", norm_bound, 1e-50, 1e50),
-        delta=_checks.number("delta", delta, 0, 1),
+        norm_bound=_checks.scale("norm_bound", norm_bound),
+        delta=_checks.delta(delta),
     )
 
 
@@ -31,14 +29,11 @@ def payoffs(family: Family, rewards: Any) -> dict[str, Any]:
     return {}
 
 
-def classes(family: Any, rewards: Any) -> Any:
-    """The family of a multinomial policy: by default, one with a class for each reward."""
-    if family is not None:
-        return family
-    if rewards is None or (values := _checks.finite("rewards", rewards)).ndim != 1 or len(values) < 2:
-        raise ValueError("rewards must hold one number for each of at least 2 classes, class 0 first")
-    return Multinomial(len(values))
-
-
-def stream(seed: Any) -> int:
-    return _checks.count("seed", seed, 0, 2**128)
+def multinomial(family: Any, dim: Any, norm_bound: Any, delta: Any, rewards: Any) -> dict[str, Any]:
+    """The first settings of a policy for that family alone. By default it has a class for each reward."""
+    if family is None:
+        if rewards is None or (values := _checks.finite("rewards", rewards)).ndim != 1 or len(values) < 2:
+            raise ValueError("rewards must hold one number for each of at least 2 classes, class 0 first")
+        family = Multinomial(len(values))
+    _checks.instance("family", family, Multinomial, "a family such as Multinomial(classes=4)")
+    return common(family, dim, norm_bound, delta) | dict(family=family) | payoffs(family, rewards)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastcs import _checks
 from fastcs._numba import Matrix, Tensor, Vector, kernel, method
 from fastcs._numba.lanes import WIDTH, row, store, zeros
 from fastcs.engine.agents import best, gather
@@ -16,7 +17,7 @@ from fastcs.engine.random import Random, normals
 from fastcs.engine.scan import project
 from fastcs.engine.triangular import insert, unwhiten, whiten
 from fastcs.families import Family, Gaussian, Logistic
-from fastcs.policies._arguments import common, multiplier, payoffs, stream
+from fastcs.policies._arguments import common, multiplier, payoffs
 from fastcs.policies._fits import Expansion, Mode, grown, logit
 from fastcs.policies._softmax import Softmax, mean_reward
 from fastcs.policies.base import Policy
@@ -46,9 +47,8 @@ class Thompson(Policy):
         seed: int = 0,
     ) -> None:
         settings = common(family, dim, norm_bound, delta)
-        settings |= dict(
-            family=family, **payoffs(family, rewards), radius_scale=multiplier(radius_scale), seed=stream(seed)
-        )
+        settings |= dict(family=family, **payoffs(family, rewards))
+        settings |= dict(radius_scale=multiplier(radius_scale), seed=_checks.seed(seed))
         self._agent: _Thompson
         super().__init__(family, _Thompson(**settings), settings)
 

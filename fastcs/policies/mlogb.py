@@ -13,7 +13,7 @@ from fastcs.engine.agents import best, first_copy
 from fastcs.engine.interfaces import Agent
 from fastcs.engine.linalg import add_outer, combine, copy, dot, fill, form, from_white, invert, to_white
 from fastcs.families import Multinomial
-from fastcs.policies._arguments import classes, common, multiplier, payoffs
+from fastcs.policies._arguments import multinomial, multiplier
 from fastcs.policies._fits import Expansion
 from fastcs.policies._proximal import Proximal
 from fastcs.policies._softmax import Softmax, covary, first_order, mean_reward, top_eigenvalue
@@ -40,10 +40,9 @@ class MLogB(Policy):
         ridge: float = 1.0,
         radius_scale: float = 1.0,
     ) -> None:
-        family = classes(family, rewards)
-        settings = common(family, dim, norm_bound, delta, Multinomial) | dict(family=family) | payoffs(family, rewards)
+        settings = multinomial(family, dim, norm_bound, delta, rewards)
         settings |= dict(ridge=_checks.number("ridge", ridge, 1e-6, 1e50), radius_scale=multiplier(radius_scale))
-        super().__init__(family, _Agent(**settings), settings)
+        super().__init__(settings["family"], _Agent(**settings), settings)
 
 
 class _Agent(Agent):

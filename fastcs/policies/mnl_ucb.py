@@ -14,7 +14,7 @@ from fastcs.engine.agents import best, first_copy
 from fastcs.engine.interfaces import Agent
 from fastcs.engine.linalg import add_outer, combine, dot, form, inverse_forms, invert
 from fastcs.families import Multinomial
-from fastcs.policies._arguments import classes, common, multiplier, payoffs
+from fastcs.policies._arguments import multinomial, multiplier
 from fastcs.policies._fits import Mode, Schedule, mark
 from fastcs.policies._softmax import Softmax, covary, first_order, mean_reward, top_eigenvalue
 from fastcs.policies.base import Policy
@@ -37,7 +37,8 @@ class MNLUCBPlus(Policy):
         family: Multinomial | None = None,
         radius_scale: float = 1.0,
     ) -> None:
-        settings = _settings(dim, norm_bound, delta, family, rewards, radius_scale)
+        settings = multinomial(family, dim, norm_bound, delta, rewards)
+        settings["radius_scale"] = multiplier(radius_scale)
         super().__init__(settings["family"], _Plus(**settings), settings)
         self.proven = radius_scale >= 1
 
@@ -59,16 +60,10 @@ class MNLUCB(Policy):
         horizon: int = 10_000,
         radius_scale: float = 1.0,
     ) -> None:
-        settings = _settings(dim, norm_bound, delta, family, rewards, radius_scale)
-        settings["horizon"] = _checks.count("horizon", horizon)
+        settings = multinomial(family, dim, norm_bound, delta, rewards)
+        settings |= dict(radius_scale=multiplier(radius_scale), horizon=_checks.count("horizon", horizon))
         super().__init__(settings["family"], _Original(**settings), settings)
         self.proven = radius_scale >= 1
-
-
-def _settings(dim: Any, norm_bound: Any, delta: Any, family: Any, rewards: Any, radius_scale: Any) -> dict[str, Any]:
-    family = classes(family, rewards)
-    settings = common(family, dim, norm_bound, delta, Multinomial) | dict(family=family)
-    return settings | payoffs(family, rewards) | dict(radius_scale=multiplier(radius_scale))
 
 
 class _Switching(Agent):
@@ -176,13 +171,9 @@ class _Plus(_Switching):
         for s in range(0, self.count, WIDTH):
             mean = mean_reward(softmax, self.mode.model.point, arms, s)
             covary(softmax, self.root, arms, s)
-            local = gamma * first_order(softmax, mean)
-            local += self.square / 4 * top_eigenvalue(softmax)
-            store(
-                self.scores,
-                s,
-                mean + minimum(local, self.steepest * gamma * sqrt(inverse_forms(self.design_root, arms, s))),
-            )
+            local = gamma * first_order(softmax, mean) + self.square / 4 * top_eigenvalue(softmax)
+            uniform = self.steepest * gamma * sqrt(inverse_forms(self.design_root, arms, s))
+            store(self.scores, s, mean + minimum(local, uniform))
         return first_copy(arms, self.dim, best(self.scores, self.count, -1)[0])
 
     @method

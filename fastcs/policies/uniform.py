@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from fastcs import _checks
 from fastcs._numba import Vector, method
 from fastcs._numba.lanes import zeros
 from fastcs.engine.agents import first_copy
@@ -11,7 +12,7 @@ from fastcs.engine.interfaces import Agent
 from fastcs.engine.linalg import combine, dot
 from fastcs.engine.random import Random, normals
 from fastcs.families import Family, Logistic
-from fastcs.policies._arguments import common, stream
+from fastcs.policies._arguments import common
 from fastcs.policies.base import Policy
 
 
@@ -30,7 +31,7 @@ class Uniform(Policy):
         seed: int = 0,
     ) -> None:
         settings = common(family, dim, 1.0 if norm_bound is None else norm_bound, delta)
-        settings |= dict(norm_bound=norm_bound and settings["norm_bound"], family=family, seed=stream(seed))
+        settings |= dict(norm_bound=norm_bound and settings["norm_bound"], family=family, seed=_checks.seed(seed))
         self._agent: _Agent
         super().__init__(family, _Agent(family, settings["dim"], settings["seed"]), settings)
 

@@ -7,8 +7,6 @@ from fastcs import _checks
 from fastcs.engine.interfaces import Threshold
 from fastcs.families import Family, Gaussian
 
-SCALES = 1e-50, 1e50  # the range of a prior's scale or a ridge, whose square must neither overflow nor vanish
-
 
 class Rule(ABC):
     """How high the loss may rise within the set. Subclasses are frozen dataclasses; their state is a `Threshold`."""
@@ -33,7 +31,7 @@ class Rule(ABC):
 
 def check_scale(rule: Rule, name: str) -> None:
     """Check a field of a new rule, and make it a float."""
-    object.__setattr__(rule, name, _checks.number(name, getattr(rule, name), *SCALES))
+    object.__setattr__(rule, name, _checks.scale(name, getattr(rule, name)))
 
 
 def has_known_sigma(family: Family) -> bool:

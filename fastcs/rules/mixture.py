@@ -3,13 +3,14 @@
 import math
 from dataclasses import dataclass
 
+from fastcs._checks import SCALES
 from fastcs.engine.interfaces import Threshold
 from fastcs.families import Family, Gaussian, Logistic, Multinomial, Poisson
 from fastcs.forecasters.gaussian import FlatPrior, NormalPrior, UnknownSigma
 from fastcs.forecasters.logistic import LogisticFilter
 from fastcs.forecasters.multinomial import MultinomialFilter
 from fastcs.forecasters.poisson import PoissonFilter
-from fastcs.rules.base import SCALES, Rule
+from fastcs.rules.base import Rule
 
 
 def prior_scale(p: int, S: float) -> float:

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 from fastcs import _checks
 from fastcs.arms import ArmSet, Custom
 from fastcs.arms.infinite import Infinite
-from fastcs.engine.interfaces import LARGEST_ENTRY, NORM_ROUNDING, Agent
+from fastcs.engine.interfaces import LARGEST_ENTRY, Agent, longest_row
 from fastcs.families import Family, Logistic, Multinomial
+from fastcs.policies._arguments import payoffs
 from fastcs.policies.base import Policy
 from fastcs.simulation.oracle import Oracle, SoftmaxOracle
 
@@ -26,10 +27,6 @@ class Seeds(NamedTuple):
     @classmethod
     def of(cls, seed: int, run: int) -> "Seeds":
         return cls(*(np.random.SeedSequence(seed, spawn_key=(run, stream)) for stream in range(3)))
-
-
-def check_seed(seed: Any) -> int:
-    return _checks.count("seed", seed, 0, 2**128)
 
 
 class Environment:
@@ -47,23 +44,19 @@ class Environment:
         *,
         rewards: ArrayLike | None = None,
     ) -> None:
-        if not isinstance(family, Family):
-            raise TypeError(f"family must be a family such as fastcs.Logistic(), not {family!r}")
+        _checks.instance("family", family, Family, "a family such as Logistic()")
         values = np.atleast_1d(_checks.finite("theta", theta)).copy()
         if not values.size or values.shape != family.shape(values.shape[-1]):
             wanted = f"({family.logits}, dim)" if isinstance(family, Multinomial) else "(dim,)"
             raise ValueError(f"theta must have shape {wanted} for {family}, not {values.shape}")
         if np.abs(values).max() > LARGEST_ENTRY:
             raise ValueError(f"theta must have entries of at most {LARGEST_ENTRY:g} in size")
-        self._family, self._theta, self._rewards = family, values, None
+        self._family, self._theta = family, values
         self._arms = arms if isinstance(arms, ArmSet) else Custom(arms)
         self._arms.check(_checks.dimension(self.dim, family.logits))
-        if isinstance(family, Multinomial):
-            self._rewards = family.rewards(rewards)
-            if isinstance(arms, Infinite):
-                raise ValueError(f"arms must be a finite set for {family}, whose best arm in {arms} has no closed form")
-        elif rewards is not None:
-            raise ValueError(f"rewards is for the multinomial family; the reward of {family} is its outcome")
+        self._rewards = np.array(paid["rewards"]) if (paid := payoffs(family, rewards)) else None
+        if paid and isinstance(arms, Infinite):
+            raise ValueError(f"arms must be a finite set for {family}, whose best arm in {arms} has no closed form")
         self._oracle()  # a family that cannot be sampled is refused here
 
     @property
@@ -92,7 +85,7 @@ class Environment:
             raise ValueError(f"{self.arms} is infinite, so its arms cannot be listed")
         round = _checks.count("round", round, 0, self.arms.rounds - 1)
         viewer = Agent(self.dim, self.family.outcomes)
-        self.arms.source(Seeds.of(check_seed(seed), _checks.count("run", run, 0)).arms).fill(viewer, round)
+        self.arms.source(Seeds.of(_checks.seed(seed), _checks.count("run", run, 0)).arms).fill(viewer, round)
         return viewer.columns[:, : viewer.count].T.copy()
 
     def _oracle(self) -> Oracle:
@@ -110,8 +103,7 @@ class Environment:
         within = agent.lowest <= lowest and highest <= agent.highest and (whole or not agent.whole)
         if not within or policy.family.logits != self.family.logits:
             raise ValueError(f"{name} is for {policy.family}, and cannot take the outcomes of {self.family}")
-        limit = min(agent.norm_limit * (1 + NORM_ROUNDING), LARGEST_ENTRY)
-        if self.arms.longest > limit:
+        if self.arms.longest > (limit := longest_row(agent)):
             remedy = "divide the arms by their largest norm, and multiply theta and norm_bound by it"
             raise ValueError(
                 f"arms has a row of norm {self.arms.longest:.8g}, but {name} assumes at most "

@@ -20,7 +20,7 @@ from fastcs.engine.history import History
 from fastcs.policies.base import Policy
 from fastcs.policies.custom import PythonPolicy, adapt
 from fastcs.simulation.checkpoint import Checkpoint
-from fastcs.simulation.environment import Environment, check_seed
+from fastcs.simulation.environment import Environment
 from fastcs.simulation.jobs import Job, execute
 from fastcs.simulation.results import Comparison, Result
 from fastcs.simulation.run import Plan, Record
@@ -64,8 +64,7 @@ def compare(
         checkpoint: A directory from which the same call resumes after being killed.
         progress: Draw a progress bar on standard error.
     """
-    if not isinstance(environment, Environment):
-        raise TypeError(f"environment must be a fastcs.Environment, not {environment!r}")
+    _checks.instance("environment", environment, Environment, "a fastcs.Environment")
     if executor is not None and not isinstance(executor, Executor):
         raise TypeError(f"executor must be a concurrent.futures.Executor, such as client.get_executor(): {executor!r}")
     if executor is not None and workers is not None:
@@ -73,7 +72,7 @@ def compare(
     plan = Plan(
         environment,
         _checks.count("horizon", horizon, 1, MAX_ROUNDS),
-        check_seed(seed),
+        _checks.seed(seed),
         _checks.count("batch", batch, 1, MAX_ROUNDS),
         _checks.count("delay", delay, 0, MAX_ROUNDS),
         _checks.count("points", points),
