@@ -35,9 +35,8 @@ class Proximal(Newton):
         odds, bend, slope = math.exp(-abs(z)), dot(model.gradient, D) / 2, dot(self.linear, D)
         model.value = bend + slope + self.times * (max(z, 0.0) + math.log1p(odds)) - self.label * z
         combine(model.gradient, 1.0, model.gradient, 1.0, self.linear)
-        combine(
-            model.gradient, 1.0, model.gradient, self.times * (1.0 if z > 0 else odds) / (1 + odds) - self.label, self.x
-        )
+        residual = self.times * (1.0 if z > 0 else odds) / (1 + odds) - self.label
+        combine(model.gradient, 1.0, model.gradient, residual, self.x)
         for i in range(len(self.matrix)):
             copy(row(model.hessian, i), row(self.matrix, i))
         add_outer(model.hessian, self.times * odds / (1 + odds) ** 2, self.x)

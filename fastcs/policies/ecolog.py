@@ -30,6 +30,7 @@ from fastcs.policies._arguments import common, multiplier
 from fastcs.policies._fits import Mode, grown
 from fastcs.policies._proximal import Proximal
 from fastcs.policies.base import Policy
+from fastcs.rules.ofuglb import logistic_log_lipschitz
 from fastcs.rules.ofuglb import radius as likelihood_radius
 
 _ZERO, _ONE, _BAR, _SEEN = range(4)  # the steps for the label 0, the label 1, both at once, and the outcome itself
@@ -39,8 +40,8 @@ class AdaOFUECOLog(Policy):
     """ada-OFU-ECOLog (Faury, Abeille, Jun and Calauzenes). Assumes |x| <= 1.
 
     Its radius follows the authors' code and is not proven. `ridge` starts the matrix W. The default,
-    (1 + norm_bound) / log 2, makes every step pass the algorithm's test. Below it, rounds
-    that fail the test go to shrink the set in which it steps, and it can spend thousands of rounds on one arm.
+    (1 + norm_bound) / log 2, makes every step pass the algorithm's test. Below it, rounds that fail the test go to
+    shrink the set in which it steps, and it can spend thousands of rounds on one arm.
     """
 
     proven = False
@@ -165,7 +166,7 @@ class _Agent(Agent):
         """Make the ellipsoid from the rounds set aside. It holds their OFUGLB set."""
         side, S, n = self.side, self.norm_bound, self.side.record.n
         self.unsettled += not side.fit(1 / S**2)
-        square = 2 * likelihood_radius(self.dim, S, math.log((1 + S / 2) * n), self.confidence) + 1
+        square = 2 * likelihood_radius(self.dim, S, logistic_log_lipschitz(n, S), self.confidence) + 1
         copy(self.centre, side.model.point)
         for i in range(self.dim):
             line = row(side.model.hessian, i)

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from fastcs._numba import Matrix, Vector, kernel, method
 from fastcs._numba.lanes import WIDTH, largest, load, splat, zeros
 from fastcs.engine.interfaces import Threshold
@@ -15,6 +17,11 @@ from fastcs.rules.base import Rule, has_known_sigma
 def radius(p: int, S: float, log_lipschitz: float, A: float) -> float:
     """A + p log max(e, 2 e S Lip/p), for p parameters and a loss that is Lip-Lipschitz on the ball."""
     return A + p * (1 + max(0.0, math.log(2 * S / p) + log_lipschitz))
+
+
+@kernel
+def logistic_log_lipschitz(n: int, S: float) -> float:
+    return math.log((1 + S / 2) * n)
 
 
 @dataclass(frozen=True)
@@ -62,7 +69,7 @@ class _OFUGLB(Threshold):
 class _Logistic(_OFUGLB):
     @method
     def log_lipschitz(self, n: int) -> float:
-        return math.log((1 + self.norm_bound / 2) * n)
+        return logistic_log_lipschitz(n, self.norm_bound)
 
 
 class _Multinomial(_OFUGLB):
@@ -78,12 +85,6 @@ class _Multinomial(_OFUGLB):
         return math.log(math.sqrt(2) * self.norms)
 
 
-@kernel
-def _log_sum(a: float, b: float) -> float:
-    """log(e^a + e^b)."""
-    return a + math.log(2) if a == b else max(a, b) + math.log1p(math.exp(-abs(a - b)))
-
-
 class _Poisson(_OFUGLB):
     lasting = ("log_means", "moment")
     log_means: float  # log sum |x| exp(S |x|)
@@ -93,12 +94,12 @@ class _Poisson(_OFUGLB):
     @method
     def observe(self, x: Vector, y: float) -> None:
         norm = math.sqrt(dot(x, x))
-        self.log_means = _log_sum(self.log_means, math.log(norm) + self.norm_bound * norm)
+        self.log_means = np.logaddexp(self.log_means, math.log(norm) + self.norm_bound * norm)
         combine(self.moment, 1.0, self.moment, y, x)
 
     @method
     def log_lipschitz(self, n: int) -> float:
-        return math.log(self.weight) + _log_sum(self.log_means, math.log(dot(self.moment, self.moment)) / 2)
+        return math.log(self.weight) + np.logaddexp(self.log_means, math.log(dot(self.moment, self.moment)) / 2)
 
 
 class _Gaussian(_OFUGLB):

@@ -34,7 +34,5 @@ class OFUL(EllipsoidRule):
 class _OFUL(Ellipsoid):
     @method
     def settle(self, n: int, confidence: float) -> None:
-        ridge = self.penalty * self.sigma**2
-        self.relative = (
-            radius(value(self.fit.log_det), self.sigma, ridge, self.norm_bound, confidence) / self.sigma
-        ) ** 2 / 2
+        width = radius(value(self.fit.log_det), self.sigma, self.penalty * self.sigma**2, self.norm_bound, confidence)
+        self.relative = (width / self.sigma) ** 2 / 2

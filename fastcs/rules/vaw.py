@@ -9,12 +9,13 @@ from fastcs.forecasters.regression import regress
 from fastcs.forecasters.tally import value
 from fastcs.rules.base import check_scale, known_sigma
 from fastcs.rules.ellipsoid import Ellipsoid, EllipsoidRule
+from fastcs.rules.ewa_ellipsoid import squared_radius as ewa_squared_radius
 
 
 @kernel
 def squared_radius(log_det: float, peak: float, g: float, S: float, A: float) -> float:
     """As `ewa_ellipsoid.squared_radius`, with peak = max |y|."""
-    return peak**2 * log_det + (S / g) ** 2 + 2 * A
+    return ewa_squared_radius(peak**2 * log_det, g, S, A)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from fastcs._numba.lanes import WIDTH, Lanes, iota, largest, load, maximum, row,
 from fastcs.engine.elementary import exp
 from fastcs.engine.interfaces import Sampler
 from fastcs.engine.linalg import dot
+from fastcs.engine.scan import project
 
 
 class Oracle(State):
@@ -65,13 +66,8 @@ def _find_logits(oracle: Oracle, columns: Matrix, count: int) -> None:
     if count > oracle.logits.shape[1]:
         oracle.count = count
         interpret(oracle, "make_room")
-    theta, logits = oracle.theta, oracle.logits
-    for k in range(len(theta)):
-        for s in range(0, count, WIDTH):
-            logit = splat(0.0)
-            for j in range(len(columns)):
-                logit += theta[k, j] * load(columns, j, s)
-            store(logits, k, s, logit)
+    for k in range(len(oracle.theta)):
+        project(row(oracle.logits, k), columns, row(oracle.theta, k), 0, len(columns), count)
 
 
 @inline
