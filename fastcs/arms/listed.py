@@ -1,5 +1,6 @@
 """Arms that the user lists in advance."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ class _Listed(ArmSet):
     def __init__(self, rows: np.ndarray, counts: Any) -> None:
         self.rows, self.starts = rows, np.concatenate([[0], np.cumsum(counts)])
 
-    @property
+    @functools.cached_property
     def longest(self) -> float:
         return float(np.sqrt(np.einsum("ij,ij->i", self.rows, self.rows).max()))
 

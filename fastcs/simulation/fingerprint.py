@@ -42,8 +42,10 @@ def fingerprint(path: str, value: Any, within: tuple[int, ...] = ()) -> Iterator
         parts = {"defaults": value.__defaults__ or (), **parts, **(value.__kwdefaults__ or {})}
     elif type(value).__module__.startswith("fastcs."):
         yield path, type(value).__name__
-        structured = isinstance(value, Persistent) or dataclasses.is_dataclass(value)
-        parts = storage.settings(value) if structured else {name.lstrip("_"): x for name, x in vars(value).items()}
+        if isinstance(value, Persistent) or dataclasses.is_dataclass(value):
+            parts = storage.settings(value)
+        else:  # a cached property is no setting
+            parts = {name.lstrip("_"): x for name, x in vars(value).items() if not hasattr(type(value), name)}
         if isinstance(value, Persistent):
             numbers = {name: x for name, x in value._contents().lasting.items() if not x.dtype.hasobject}
             parts = {**parts, "rows seen": f"of the hash {storage.digest(numbers)[:16]}"}

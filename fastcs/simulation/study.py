@@ -78,7 +78,8 @@ def compare(
         _checks.count("points", points),
         bool(record),
     )
-    runs, templates = _checks.count("runs", runs, 1, MAX_RUNS), _templates(policies, environment)
+    runs = _checks.count("runs", runs, 1, MAX_RUNS)
+    templates = _templates(policies, environment, runs)
     _check_size(plan, runs, templates)
     if workers is None:
         interpreted = environment.arms.interpreted or any(isinstance(x, PythonPolicy) for x in templates.values())
@@ -100,8 +101,8 @@ def compare(
     return Comparison(results)
 
 
-def _templates(policies: Mapping[str, Any], environment: Environment) -> dict[str, Policy]:
-    """A checked, private copy of each policy."""
+def _templates(policies: Mapping[str, Any], environment: Environment, runs: int) -> dict[str, Policy]:
+    """Each policy, checked. Several runs start from one private copy, so that they all start alike."""
     if not isinstance(policies, Mapping) or not policies or not all(isinstance(name, str) for name in policies):
         raise TypeError(f"policies must be a dict from names to policies, with at least one, not {policies!r}")
     templates = {}
@@ -109,7 +110,7 @@ def _templates(policies: Mapping[str, Any], environment: Environment) -> dict[st
         policy = adapt(f"the policy {name!r}", given, environment.family, environment.dim)
         environment._admit(name, policy)
         try:
-            templates[name] = copy.deepcopy(policy)
+            templates[name] = policy if runs == 1 and policy is given else copy.deepcopy(policy)
         except TypeError as error:
             raise TypeError(f"each run needs its own copy of {name}, but copy.deepcopy failed: {error}") from error
     return templates
