@@ -25,6 +25,7 @@ POLICIES = {
     for family in SCALAR
     for S, exact in [(None, True), (3.0, True), (None, False), (3.0, False)]
 }
+WRONG_OUTCOMES = {Logistic: [7, -1], Poisson: [-1, 0.5], Multinomial: [-1, 3, 0.5], Gaussian: []}
 each_family = pytest.mark.parametrize("family", FAMILIES, ids=str)
 each_policy = pytest.mark.parametrize("make", POLICIES.values(), ids=POLICIES)
 
@@ -140,7 +141,7 @@ def test_a_bad_row_is_named_and_changes_nothing(make):
     X, y, _ = sample(learner.family, 40)
     learner.update(X, y)
     before, row = state(learner), np.arange(40) == 17
-    wrong = {Logistic: [7, -1], Poisson: [-1, 0.5], Multinomial: [-1, 3, 0.5], Gaussian: []}[type(learner.family)]
+    wrong = WRONG_OUTCOMES[type(learner.family)]
     batches = [(np.where(row[:, None], bad, X), y) for bad in (np.nan, np.inf, -np.inf, 1e200)]
     batches += [(X, np.where(row, bad, y)) for bad in (np.nan, np.inf, 1e200, *wrong)]
     for take in learner.update, getattr(learner, "track", learner.update):

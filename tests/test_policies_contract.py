@@ -1,17 +1,23 @@
 """What every policy promises. A policy joins by being exported, for each family that it accepts."""
 
+import contextlib
 import copy
 import inspect
+import json
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from numba.core import event
 
 import fastcs
 from fastcs import arms, policies
 from fastcs._persistent import rebuild
 from fastcs.simulation.environment import Seeds
+from tests.test_awkward import FORMS, WRONG_OUTCOMES
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -76,7 +82,10 @@ class Case:
         return np.array([env.arms_at(t)[i] for t, i in enumerate(result.choices[0])]), result.outcomes[0]
 
 
-@pytest.fixture(params=[Case(cls, family) for cls in CLASSES for family in families(cls)], ids=repr)
+CASES = [Case(cls, family) for cls in CLASSES for family in families(cls)]
+
+
+@pytest.fixture(params=CASES, ids=repr)
 def case(request):
     return request.param
 
@@ -176,10 +185,102 @@ def test_bad_input_is_refused_and_changes_nothing(case):
         (lambda: policy.update(holed, y), "row 2"),
         (lambda: policy.update(X, [0, 0, 0, np.inf]), "row 3"),
         (lambda: policy.update(X, y[:3]), "one outcome for each"),
+        (lambda: policy.update(X[0, :2], y[0]), "dim=3"),
+        *((lambda z=z: policy.update(X, [0, z, 0, 0]), "row 1") for z in WRONG_OUTCOMES[type(case.family)]),
     ]:
         with pytest.raises(ValueError, match=message):
             call()
     assert policy.n == 0 and case.play(policy, 0, 20) == case.play(clean, 0, 20)
+
+
+def test_long_rows_are_refused_just_where_the_docs_say(case):
+    policy, x = case.build(), np.array([0.6, 0.8, 0.0])
+    free = policies.Optimistic, policies.OFUL, policies.Thompson, policies.Greedy, policies.Uniform
+    limited = case.family == fastcs.Logistic() if case.cls is policies.OFUGLB else case.cls not in free
+    for take in policy.select, lambda X: policy.update(X, [0, 1]):
+        take(np.array([x * (1 + 1e-12), x.astype(np.float32)]))
+        with pytest.raises(ValueError, match=r"1\.5 \(row 1\).*divide") if limited else contextlib.nullcontext():
+            take(np.array([x, 1.5 * x]))
+    assert policy.n == (2 if limited else 4)
+
+
+def test_every_form_of_array_gives_the_choices_of_a_float64_copy(case):
+    X, y = np.eye(3)[np.arange(30) % 3], 1.0 * (np.arange(30) % 3 == 1)
+
+    def choices(form):
+        policy, inputs = case.keen(), [form(a) for a in (X, y, X[0])]
+        policy.update(*inputs[:2])
+        policy.update(inputs[2], 0)
+        found = [policy.select(inputs[0]) for _ in range(3)]
+        for given, original in zip(inputs, (X, y, X[0]), strict=True):
+            np.testing.assert_array_equal(np.asarray(given, float), original)
+        return found + case.play(policy, 0, 10)
+
+    expected = choices(np.copy)
+    with event.install_recorder("numba:compile") as compiled:
+        assert [choices(form) for form in FORMS] == [expected] * len(FORMS)
+    assert not compiled.buffer
+
+
+DEGENERATE = {
+    "one row": ([[0.5, 0, 0]], [1]),
+    "zero rows": ([[0, 0, 0]] * 20, [0, 1] * 10),
+    "constant outcomes": (np.tile(np.eye(3), (20, 1)), [0] * 60),
+    "separated": ([[x / 2, 0, 0] for x in (-2, -1, 1, 2)] * 20, [0, 0, 1, 1] * 20),
+    "dependent columns": ([[0.7, 0.7, 0], [0.7, 0, 0.7]] * 30, [0, 1, 1] * 20),
+    "nearly dependent": ([[0.5, z, z + 1e-9 * z**2] for z in 0.6 * np.sin(np.arange(60))], [0, 1, 1] * 20),
+}
+
+
+@pytest.mark.parametrize("rows", DEGENERATE.values(), ids=DEGENERATE)
+@pytest.mark.parametrize("delta", [0.05, 1e-12])
+def test_degenerate_rows_leave_it_able_to_play(case, rows, delta):
+    """The marks on this file make a solve that does not converge an error."""
+    policy = case.build(delta=delta)
+    policy.update(*rows)
+    assert len(set(case.play(policy, 0, 30))) > 1
+    assert not any(np.isnan(x).any() for x in policy._contents().lasting.values() if x.dtype == float)
+    assert 0 < policy._agent.radius() < np.inf or case.cls in (policies.Thompson, policies.Greedy, policies.Uniform)
+
+
+def test_late_outcomes_may_come_in_any_order(case):
+    """Those that keep their rows end with the same fit. The others are online steps, which depend on the order."""
+    (X, y), ordered, shuffled = case.rows(100), case.build(), case.build()
+    for x in X:
+        shuffled.select([x, -x])
+    ordered.update(X, y)
+    for i in np.random.default_rng(0).permutation(100):
+        shuffled.update(X[i], y[i])
+    assert shuffled.n == 100
+    if hasattr(ordered, "cs"):
+        np.testing.assert_allclose(shuffled.cs.estimate, ordered.cs.estimate, rtol=0, atol=1e-9)
+    elif hasattr(ordered._agent, "mode"):
+        first, second = ordered._agent.mode, shuffled._agent.mode
+        assert first.fit(1.0) and second.fit(1.0)
+        np.testing.assert_allclose(first.model.point, second.model.point, rtol=0, atol=1e-7)
+
+
+def test_workers_change_nothing_and_runs_differ(case):
+    env = case.environment()
+    one, two = (fastcs.simulate(case.keen(), env, horizon=60, runs=8, record=True, workers=n) for n in (1, 2))
+    for name in "choices", "outcomes", "regret", "radius", "covered":
+        np.testing.assert_array_equal(getattr(one, name), getattr(two, name))
+    assert len(np.unique(one.choices, axis=0)) == 8
+
+
+ELSEWHERE = """
+import pickle, sys
+print([case.play(policy, 200, 400) for case, policy in pickle.load(sys.stdin.buffer)])
+"""
+
+
+def test_pickles_make_the_same_choices_in_another_process():
+    pairs = [(case, case.keen()) for case in CASES]
+    for case, policy in pairs:
+        case.play(policy, 0, 200)
+    command, root = [sys.executable, "-c", ELSEWHERE], Path(__file__).parent.parent
+    done = subprocess.run(command, input=pickle.dumps(pairs), cwd=root, capture_output=True, check=True)
+    assert json.loads(done.stdout) == [case.play(policy, 200, 400) for case, policy in pairs]
 
 
 def test_bad_settings_are_refused_by_name(case):
