@@ -94,11 +94,20 @@ class Multinomial:
         return np.einsum("nkl,nd->nkld", gains, X).reshape(-1, self.logits * X.shape[1])
 
 
-def descend(value, derivatives, point, enough):
-    """Damped Newton steps on a convex function. `derivatives` gives the gradient and a square root of the Hessian."""
+def product(A, B):
+    """A @ B with extra digits. Whitening cancels large terms, and their rounding would tilt the flat directions."""
+    return (A.astype(np.longdouble) @ B).astype(float)
+
+
+def descend(value, derivatives, noise, point):
+    """Damped Newton steps on a convex function. `derivatives` gives the gradient and a square root of the Hessian.
+
+    They go on until the gain is lost in `noise`, the value's rounding error at a point. A small gain is not enough:
+    on the tail of e^z each step moves z by one and gains next to nothing, however much lies beyond.
+    """
     now = value(point)
     for _ in range(2000):
-        gradient, root = derivatives(point)
+        (gradient, root), enough = derivatives(point), noise(point)
         R = np.linalg.qr(root, mode="r")
         half = linalg.solve_triangular(R, gradient, trans="T")
         step, gain, size = linalg.solve_triangular(R, half), half @ half, 1.0
@@ -146,9 +155,7 @@ class Problem:
             gradient, root = ridged.derivatives(theta)
             return gradient + null @ theta @ null, np.vstack([root, null])
 
-        for _ in range(2):  # the rounding error is only known near the minimum
-            point = descend(value, derivatives, point, ridged.noise(point))
-        return point
+        return descend(value, derivatives, ridged.noise, point)
 
     def noise(self, theta):
         """The size of the rounding error in the loss."""
@@ -195,7 +202,7 @@ class Problem:
         basis, null, whitened = self._whitened
         if np.linalg.norm(x @ null) > 1e-9 * np.linalg.norm(abs(x) @ abs(null)) + 1e-13 * np.linalg.norm(x @ basis):
             return True
-        if not whitened or self.penalty or not (gain := x @ basis).any():
+        if not whitened or self.penalty or not (gain := product(x, basis)).any():
             return False
         C = self.family.cone(whitened.X, self.y)
         C = C[C.any(axis=1)]
@@ -223,7 +230,7 @@ class Problem:
             basis, _, whitened = self._whitened
             far, ball = whitened.ball, 30 * (whitened.ball / FAR + np.linalg.norm(whitened.estimate))
             while True:  # the least ball that does not bind, since drifting far along a flat direction costs digits
-                value, point = whitened._reach(x @ basis, radius, ball)
+                value, point = whitened._reach(product(x, basis), radius, ball)
                 if np.linalg.norm(point) < 0.9 * ball or ball > 1e6 * far:
                     return value, basis @ point
                 ball *= 100
@@ -260,7 +267,7 @@ class Problem:
         _, sizes, V = np.linalg.svd(np.vstack([self.X / lengths, np.zeros((dim, dim))]), full_matrices=False)
         rank, V = np.count_nonzero(sizes > 1e-13), np.where(abs(V) > 1e-15, V, 0).T / lengths[:, None]
         basis = V[:, :rank] / sizes[:rank] * np.sqrt(len(self.y))
-        whitened = Problem(self.family, self.X @ basis, self.y, far) if rank else None
+        whitened = Problem(self.family, product(self.X, basis), self.y, far) if rank else None
         return np.kron(blocks, basis), np.kron(blocks, V[:, rank:]), whitened
 
     def _barrier(self, x, level, S):
@@ -281,16 +288,18 @@ class Problem:
             rows = [root / np.sqrt(below), gradient / below, np.sqrt(2 / inside) * np.eye(len(x)), 2 * theta / inside]
             return gradient / below + 2 * theta / inside - t * x, np.vstack(rows)
 
-        t = 0.0
-        R = np.linalg.qr(derivatives(point)[1], mode="r")
-        t = 0.01 / np.linalg.norm(linalg.solve_triangular(R, x, trans="T"))
+        def blur(theta):
+            return self.noise(theta) / below + 1e-15 * (S * S / inside + t * (abs(x) @ abs(theta)))
+
+        t = 1 / (S * np.linalg.norm(x))  # any harder push could jam the point against a curved wall, far from the path
+        last = point
         while True:
             below, inside = slacks(start := point)
-            blur = self.noise(point) / below + 1e-15 * (S * S / inside + t * (abs(x) @ abs(point)))
-            if 1e-10 * t * (x @ (point - self.estimate)) > 1 or blur > 0.01:
+            if 1e-10 * t * (x @ (point - self.estimate)) > 1 or blur(point) > 0.01:
                 return point
             t *= 5
-            point = descend(value, derivatives, point, 1e-4 + 10 * blur)
+            guess = min(point, point + (point - last) / 5, key=value)  # near its end the path is linear in 1 / t
+            last, point = point, descend(value, derivatives, lambda theta: 10 * blur(theta), guess)
 
     def _stationary(self, x, level, S):
         """Newton's method on the optimality conditions, which saves passes over many rows. None unless they hold."""
