@@ -66,11 +66,12 @@ def _parser() -> argparse.ArgumentParser:
         sub = commands.add_parser(command, help=summary, description=summary.capitalize() + ".")
         several: dict[str, Any] = {"nargs": "+", "action": "extend"} if command == "compare" else {"nargs": 1}
         add = sub.add_argument_group("policy").add_argument
-        add("--policy", **several, type=_policy, metavar="NAME", help=f"{', '.join(_POLICIES)} (default: {default})")
+        usual = f"(default: {default}; outside the logistic family, Optimistic replaces OFULog+)"
+        add("--policy", **several, type=_policy, metavar="NAME", help=f"{', '.join(_POLICIES)} {usual}")
         add("--norm-bound", type=float, default=5.0, metavar="S", help="the bound on |theta| (default: 5)")
         add("--delta", type=float, default=0.05, help="the chance that a set ever misses theta (default: 0.05)")
         add = sub.add_argument_group("environment").add_argument
-        add("--family", type=str.lower, choices=_FAMILIES, help="(default: the first that suits the policies)")
+        add("--family", type=str.lower, choices=_FAMILIES, help="(default: that of the policies, or else logistic)")
         add("--dim", type=_whole, default=2, help="numbers in an arm (default: 2)")
         add("--arms", type=_arms, default=20, metavar="K", help="fresh arms a round, or ball or sphere (default: 20)")
         add("--fixed", action="store_true", help="draw the K arms once, and offer them in every round")
@@ -116,7 +117,9 @@ def _whole(text: str) -> int:
 
 
 def _arms(text: str) -> int | arms.ArmSet:
-    return _INFINITE.get(text.lower()) or _whole(text)
+    with contextlib.suppress(argparse.ArgumentTypeError):
+        return _INFINITE.get(text.lower()) or _whole(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, ball or sphere")
 
 
 def _writable(text: str) -> Path:
@@ -147,24 +150,32 @@ def _study(options: argparse.Namespace) -> None:
 
 
 def _problem(options: argparse.Namespace) -> tuple[fastcs.Environment, dict[str, Policy]]:
-    """The environment and policies, in the family asked for or else the first that all the policies are made for."""
-    _checks.number("--delta", options.delta, 0, 1)
-    families = [options.family] if options.family else [] if options.sigma is None else ["gaussian"]
+    family = _family(options)
+    environment = _environment(_FAMILIES[family](options), options)
+    names = options.policy or [name for name in options.usual if _made_for(name) in (None, family)] or ["Optimistic"]
+    return environment, {name: _build(name, environment, options) for name in names}
+
+
+def _family(options: argparse.Namespace) -> str:
+    """The family that the flags ask for, or else the one that the policies are made for."""
+    asked = options.family or (None if options.sigma is None else "gaussian")
     if options.classes is not None or options.rewards:
-        if families not in ([], ["multinomial"]):
-            raise ValueError(f"--classes and --rewards are for the multinomial family, not the {families[0]}")
-        families = ["multinomial"]
-    errors = []
-    for name in families or _FAMILIES:
-        try:
-            environment = _environment(_FAMILIES[name](options), options)
-            field = {policy: _build(policy, environment, options) for policy in options.policy or options.usual}
-        except (ValueError, TypeError) as error:
-            errors.append(error)
-            continue
-        if families or all(policy.family == environment.family for policy in field.values()):
-            return environment, field
-    raise errors[0] if len(errors) == len(families or _FAMILIES) else ValueError("the policies differ: pass --family")
+        if asked not in (None, "multinomial"):
+            raise ValueError(f"--classes and --rewards are for the multinomial family, not the {asked}")
+        return "multinomial"
+    made = {name: family for name in options.policy or () if (family := _made_for(name))}
+    if not asked and len(set(made.values())) > 1:
+        found = ", ".join(f"{name} is {family}" for name, family in made.items())
+        raise ValueError(f"the policies are for different families ({found}): choose one with --family")
+    return asked or next(iter(made.values()), "logistic")
+
+
+def _made_for(name: str) -> str | None:
+    """A policy's one family, or None if it serves them all."""
+    taken = inspect.signature(_POLICIES[name]).parameters
+    if "family" in taken:
+        return "multinomial" if taken["family"].default is None else None
+    return "gaussian" if "sigma" in taken else "logistic"
 
 
 def _environment(family: Family, options: argparse.Namespace) -> fastcs.Environment:
@@ -181,6 +192,8 @@ def _environment(family: Family, options: argparse.Namespace) -> fastcs.Environm
     arm_set = options.arms
     if isinstance(arm_set, int):
         arm_set = arms.Fresh(_checks.count("--arms", arm_set))
+    elif options.fixed:
+        raise ValueError("--fixed needs a number of --arms, not the ball or the sphere")
     if options.fixed:
         arm_set = arms.Fixed(fastcs.Environment(family, theta, arm_set, rewards=rewards).arms_at(0, seed=options.seed))
     return fastcs.Environment(family, theta, arm_set, rewards=rewards)

@@ -74,16 +74,19 @@ def test_every_policy_and_problem_runs(flags):
         ("--dim 0", "dim must be"),
         ("--dim 1e9", "GB"),
         ("--arms 0", "--arms must be"),
+        ("--arms cube", "ball or sphere"),
+        ("--arms ball --fixed", "--fixed needs a number"),
+        ("--policy MLogB --arms ball", "finite set"),
         ("--horizon 1.5", "not a whole number"),
         ("--horizon inf", "not a whole number"),
         ("--delta 5", "delta must be"),
         ("--norm-bound nan", "--norm-bound must be"),
         ("--theta-norm -1", "--theta-norm must be"),
-        ("--family poisson", "outcomes of Poisson"),
+        ("--policy OFULog+ --family poisson", "outcomes of Poisson"),
         ("--classes 3 --rewards 0 1", "rewards must hold"),
         ("--classes 0", "classes must be"),
         ("--family logistic --rewards 0 1", "for the multinomial"),
-        ("--sigma 2", "outcomes of Gaussian"),
+        ("--policy OFULog+ --sigma 2", "outcomes of Gaussian"),
         ("--out absent/r.csv", "cannot write"),
         ("--plot regret.txt", "picture format"),
     ],
@@ -92,6 +95,19 @@ def test_bad_flags_get_a_message_before_any_work(flags, message, capsys):
     assert status(f"simulate {flags}") == 2
     out, err = capsys.readouterr()
     assert message in err and not out
+
+
+@pytest.mark.parametrize("flags", ["--family poisson", "--sigma 2", "--classes 3"])
+def test_the_default_policies_suit_the_family(flags):
+    for command, names in ("simulate", ["Optimistic"]), ("compare", ["Optimistic", "OFUGLB", "Thompson"]):
+        assert status(f"{command} {flags} --horizon 30 --runs 1 --out r.csv") == 0
+        assert pd.read_csv("r.csv").policy.unique().tolist() == names
+
+
+def test_policies_of_two_families_need_one_chosen(capsys):
+    command = "compare --policy OFUL Thompson OFULog+ --horizon 30"
+    assert status(command) == 2 and "OFUL is gaussian, OFULog+ is logistic" in capsys.readouterr().err
+    assert status(command + " --family logistic") == 0
 
 
 COUNTED = """
