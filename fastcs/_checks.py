@@ -31,7 +31,7 @@ def count(name: str, value: Any, least: int = 1, most: int = 2**62) -> int:
     return int(value)  # type: ignore[call-overload]
 
 
-def instance(name: str, value: Any, kind: type, wanted: str) -> None:
+def instance(name: str, value: Any, kind: Any, wanted: str) -> None:
     if not isinstance(value, kind):
         raise TypeError(f"{name} must be {wanted}, not {value!r}")
 

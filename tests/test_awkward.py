@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from numba.core import event
 
+import fastcs
 from fastcs import ConfidenceSequence, Gaussian, Logistic, ModelWarning, Multinomial, Poisson, policies, rules
 from tests.cases import FAMILIES, PAIRS, SCALAR, assert_matches_twin, fitted, outcomes, sample, unit_ball
 
@@ -205,6 +206,7 @@ def test_other_bad_arguments_are_named():
         ("family", lambda: ConfidenceSequence("logistic", dim=2)),
         ("cs", lambda: policies.Optimistic(Logistic())),
         ("tol", lambda: policies.Optimistic(cs, tol=0)),
+        ("arms must be a matrix", lambda: policies.Optimistic(cs).select(fastcs.arms.Fresh(3))),
         ("exact", lambda: policies.Optimistic(cs, exact="no")),
         ("radius_scale", lambda: policies.Optimistic(cs, radius_scale=-1)),
         ("every", lambda: cs.track([1], [1], every=0)),

@@ -201,6 +201,11 @@ def test_csv_keeps_numbers_exact_and_names_inert(tmp_path):
     assert float(rows[0]["regret"]) == results["θ"].regret[0, 0]
 
 
+def test_a_summary_shows_as_a_table_at_a_prompt(reference):
+    for value in reference, reference["default"]:
+        assert repr(value.summary()) == repr(value) == str(value.summary())
+
+
 def test_results_pickle(reference):
     assert_same(reference, pickle.loads(pickle.dumps(reference)))
 
@@ -221,6 +226,7 @@ def test_a_wrong_model_is_allowed():
         (lambda: optimistic(rule=rules.R2CS()), Environment(ENV.family, THETA, lambda t, rng: [[0, t]]), "round 2"),
         (optimistic, Environment(ENV.family, THETA, arms.Given(np.zeros((9, 1, 2)))), "only 9 rounds"),
         (optimistic, None, "environment"),
+        (lambda: policies.OFUL, ENV, "policy 'OFUL' must be an object"),
     ],
 )
 def test_a_policy_that_cannot_play_there_is_refused(policy, env, message):
@@ -236,6 +242,7 @@ def test_a_policy_that_cannot_play_there_is_refused(policy, env, message):
         ({"horizon": 2.5}, "horizon"),
         ({"seed": None}, "seed"),
         ({"executor": 2}, "executor"),
+        ({"checkpoint": True}, "checkpoint"),
         ({"executor": ThreadPoolExecutor(), "workers": 2}, "not both"),
         ({"horizon": 10**8, "runs": 100, "record": True}, "record=True.* 80 GB"),
         ({"horizon": 10**8, "runs": 100, "points": 10**8}, "points.* 80 GB"),

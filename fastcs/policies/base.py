@@ -11,6 +11,7 @@ from fastcs._numba import kernel
 from fastcs._numba.compiler import AnyMatrix, bind
 from fastcs._numba.lanes import zeros
 from fastcs._numba.lock import Mutex, locked
+from fastcs.arms.base import ArmSet
 from fastcs.arms.infinite import Infinite
 from fastcs.engine.interfaces import Agent
 from fastcs.families import Family
@@ -63,6 +64,8 @@ class Policy(Updatable):
             vector = zeros(self.dim)
             self._agent.select_vector(arms.solid, vector)
             return vector[: self.dim]
+        if isinstance(arms, ArmSet | type):
+            raise TypeError(f"arms must be a matrix with one arm a row, arms.Ball() or arms.Sphere(), not {arms}")
         rows = self._aligned("arms", arms)
         if rows.ndim != 2 or rows.shape[1] != self.dim or not len(rows):
             raise ValueError(f"arms must have shape (at least 1, dim={self.dim}), not {rows.shape}")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastcs._persistent import Contents
+from fastcs.sequence import Summary
 from fastcs.storage import Savable
 
 Table = dict[str, np.ndarray]
@@ -104,7 +105,8 @@ class Comparison(Mapping[str, Result], Savable):
             rest = _figure(radius, 3), _figure(result.kappa_star.mean(), 3), _figure(result.seconds.mean(), 3)
             rows.append((name, str(runs), f"{result.rounds[-1]:,}", *regret, covered, *rest))
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return "\n".join("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)
+        lines = ("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)
+        return Summary("\n".join(lines))
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Write `table()`. A name that a spreadsheet would run as a formula gets an apostrophe in front."""

@@ -30,7 +30,7 @@ MAX_RUNS = 10**6
 
 def simulate(policy: Any, environment: Environment, *, horizon: int, **options: Any) -> Result:
     """Play copies of a policy for `horizon` rounds each. The policy is left unchanged. The options are `compare`'s."""
-    name = type(policy).__name__
+    name = (policy if isinstance(policy, type) else type(policy)).__name__
     return compare({name: policy}, environment, horizon=horizon, **options)[name]
 
 
@@ -65,8 +65,8 @@ def compare(
         progress: Draw a progress bar on standard error.
     """
     _checks.instance("environment", environment, Environment, "a fastcs.Environment")
-    if executor is not None and not isinstance(executor, Executor):
-        raise TypeError(f"executor must be a concurrent.futures.Executor, such as client.get_executor(): {executor!r}")
+    _checks.instance("executor", executor, Executor | None, "an Executor, such as a Dask client's get_executor()")
+    _checks.instance("checkpoint", checkpoint, str | os.PathLike | None, "the path of a directory")
     if executor is not None and workers is not None:
         raise ValueError("pass workers or executor, not both: an executor has its own workers")
     plan = Plan(
