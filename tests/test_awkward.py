@@ -60,6 +60,21 @@ def test_nearly_collinear_rows_of_other_families(family):
     assert_matches_twin(fitted(family, X, y), X, y, np.array([along(family, x) for x in ([0, 1, 0], [0, 1, 1])]))
 
 
+@pytest.mark.parametrize("family", [Logistic(), Poisson(), Gaussian(1.0), Multinomial(3)], ids=str)
+@pytest.mark.parametrize("cls", [policies.Thompson, policies.Greedy])
+def test_the_laplace_mode_follows_nearly_collinear_rows(cls, family):
+    rng = np.random.default_rng(0)
+    z, e = rng.normal(size=(2, 20000))
+    X = np.column_stack([z**0, 1e4 * z, 1e4 * z + e])
+    y = outcomes(rng, family, X, along(family, [1, 1e-4, 0]))
+    policy = cls(dim=3, norm_bound=100.0, family=family, rewards=[0, 1, 2] if family.logits > 1 else None)
+    for x, outcome in zip(X, y, strict=True):
+        policy.update(x, outcome)
+    mle = fitted(family, X, y).estimate.reshape(-1, 3)
+    mode = policy._agent.mean[: mle.size].reshape(-1, 3)
+    np.testing.assert_allclose(X @ mode.T, X @ mle.T, rtol=0, atol=1e-3)  # the logits' standard error is about 1e-2
+
+
 def test_ten_million_updates_match_a_fresh_factorisation():
     rng, gram = np.random.default_rng(0), np.eye(3)
     cs = ConfidenceSequence(Gaussian(1.0), dim=3, norm_bound=1.0, rule=rules.EWAEllipsoid(1.0))
