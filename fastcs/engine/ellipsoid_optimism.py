@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 from fastcs._numba import Vector, method
 from fastcs._numba.lanes import WIDTH, load, minimum, splat, sqrt, store, zeros
-from fastcs.engine.agents import SetAgent, best, gather, steer
+from fastcs.engine.agents import SetAgent, best, first_copy, gather, steer
 from fastcs.engine.ascent import GaussianCompass
+from fastcs.engine.cut import outer_radius
 from fastcs.engine.gaussian import GaussianRegion, Moments, spans
 from fastcs.engine.interfaces import Region
 from fastcs.engine.linalg import fill
@@ -18,6 +19,7 @@ class GaussianOptimist(SetAgent):
     ellipsoid: GaussianRegion
     arm: Vector
     solved: Vector  # per arm
+    multiplier: float  # of the last blend that bounded this round's arms, or 0
 
     def __init__(
         self, moments: Moments, new_region: Callable[[], Region], radius_scale: float, exact: bool, tol: float
@@ -46,7 +48,7 @@ class GaussianOptimist(SetAgent):
         region, high, count, dim, ball = self.ellipsoid, self.scores, self.count, self.dim, self.stream.ball
         regular = region.rank == dim and region.radius < math.inf
         for s in range(0, count, WIDTH):
-            (centre, width), plain = spans(region, self.columns, s), splat(0.0)
+            (centre, width), plain = spans(region.top, region.lanes, self.columns, s), splat(0.0)
             for i in range(dim):
                 plain += load(self.columns, i, s) * load(self.columns, i, s)
             bound = centre + region.radius * width if regular else splat(math.inf)
@@ -57,12 +59,44 @@ class GaussianOptimist(SetAgent):
         if ball == math.inf and region.radius == math.inf:  # every arm is unbounded: prefer one that no row spans
             region.radius = 1e100
         fill(self.solved, 0.0)
+        self.multiplier, visits = 0.0, 0
         while not self.solved[leader]:
             gather(self.arm, self.columns, dim, leader)
-            high[leader], self.solved[leader] = region.support(self.arm, 1e-3 * self.tol, region.reached), 1.0
-            if high[leader] >= value - 1e-13 * abs(value) or high[leader] == math.inf:
-                break
+            exact = region.uncut_support(self.arm, region.reached)
+            if math.isnan(exact):
+                visits += 1
+                if self.contest(leader, visits <= count):
+                    break
+            else:
+                high[leader], self.solved[leader] = exact, 1.0
+                if exact >= value - 1e-13 * abs(value) or exact == math.inf:
+                    break
             leader, value = best(high, count, -1)
         self.unsettled += region.unsettled
         region.unsettled = 0
-        return leader
+        return first_copy(self.columns, dim, leader)
+
+    @method
+    def contest(self, leader: int, hasty: bool) -> bool:
+        """Narrow the bracket of `arm`, which the ball cuts, and return whether it wins. Each step bounds all arms.
+
+        A `hasty` search ends as soon as the arm loses the lead.
+        """
+        region, high, tol = self.ellipsoid, self.scores, 1e-3 * self.tol
+        region.use_cut()
+        cut = region.cut
+        ended = cut.begin(self.arm, region.radius, tol, self.multiplier)
+        while True:
+            if not ended:
+                ended = cut.narrow(region.radius, tol)
+                for s in range(0, self.count * (cut.multiplier != self.multiplier), WIDTH):
+                    centre, width = spans(cut.blend, region.lanes, self.columns, s)
+                    store(high, s, minimum(centre + outer_radius(cut, region.radius) * width, load(high, s)))
+                self.multiplier = cut.multiplier
+            high[leader], self.solved[leader] = min(high[leader], cut.high), ended
+            rival = best(high, self.count, leader)[1]
+            if rival - cut.low <= cut.wanted < math.inf:
+                return True
+            if ended or (hasty and high[leader] < rival):
+                self.unsettled += ended and not cut.high - cut.low <= cut.wanted
+                return False

@@ -6,9 +6,10 @@ import numpy as np
 
 from fastcs._numba import Matrix, Vector, inline, interpret, method
 from fastcs._numba.lanes import WIDTH, Lanes, load, row, splat, sqrt, store, where, zeros
+from fastcs.engine.cut import Cut
 from fastcs.engine.interfaces import SWEEP_TOLERANCE, Region, Stream, Threshold, count_row
-from fastcs.engine.linalg import apply, combine, copy, dot, fill, orthogonalise
-from fastcs.engine.newton import ROUNDING, Newton, corner
+from fastcs.engine.linalg import copy, dot
+from fastcs.engine.newton import ROUNDING
 from fastcs.engine.triangular import RANK_TOLERANCE, insert, unwhiten, whiten
 
 
@@ -43,69 +44,6 @@ class Moments(Stream):
         self.offset = self.n * self.constant
 
 
-class _Cut(Newton):
-    """The loss RSS / (2 unit) within the ball, in the coordinates of R's singular vectors."""
-
-    moments: Moments
-    n: int  # the rows it was prepared for
-    unit: float
-    axes: Matrix  # the singular vectors v
-    images: Matrix  # R v
-    target: Vector  # z
-    residual: Vector
-    direction: Vector
-
-    def __init__(self, moments: Moments) -> None:
-        dim = moments.dim
-        super().__init__(dim, moments.ball)
-        self.moments, self.n, self.far, self.axes, self.images = moments, -1, 0.0, zeros(dim, dim), zeros(dim, dim)
-        self.target, self.residual, self.direction = zeros(3, dim)
-
-    @method
-    def prepare(self, unit: float) -> bool:
-        """Find the least loss in the ball, unless it is known. Returns False if that fails."""
-        factor, dim = self.moments.factor, self.moments.dim
-        if self.n == self.moments.n:
-            return True
-        for j in range(dim):
-            self.target[j] = factor[j, dim]
-            for i in range(dim):
-                self.images[j, i], self.axes[j, i] = factor[i, j], 1.0 * (i == j)
-        orthogonalise(self.images, self.axes)
-        self.n, self.unit, self.floor_low, self.floor_high, self.multiplier = self.moments.n, unit, 0.0, math.inf, 0.0
-        fill(self.model.point, 0.0)
-        return self.minimise(1e-9, True)
-
-    @method
-    def evaluate(self, tolerance: float) -> None:
-        model, residual, dim = self.model, self.residual, self.moments.dim
-        apply(residual, self.images, model.point)
-        combine(residual, 1.0, residual, -1.0, self.target)
-        model.value = (dot(residual, residual) + self.moments.factor[dim, dim] ** 2) / (2 * self.unit)
-        for i in range(dim):
-            model.gradient[i] = dot(row(self.images, i), residual) / self.unit
-            model.hessian[i, i] = dot(row(self.images, i), row(self.images, i)) / self.unit
-        # The residual is a difference of numbers as large as z, and the loss inherits its rounding.
-        inherited = math.sqrt(dot(self.target, self.target) * dot(residual, residual)) / self.unit
-        self.rounding = ROUNDING * (model.value + 0.05 * inherited)
-
-    @method
-    def support(self, x: Vector, squares: float, tol: float, theta: Vector) -> float:
-        """As `Region.support`, where RSS <= squares. NaN stands for a failure, with the bound in `high`."""
-        direction = self.direction
-        for i in range(len(self.axes)):
-            direction[i] = dot(row(self.axes, i), x)
-        self.level_low = self.level_high = min(squares / (2 * self.unit), 1e290)
-        corner(self, self.best, direction)
-        self.low, self.high = dot(direction, self.inner), dot(direction, self.best)
-        self.multiplier = 0.0
-        copy(self.best, self.inner)
-        copy(self.model.point, self.inner)
-        settled = self.maximise(direction, 0.9 * tol, 0.0, -math.inf, math.inf)
-        apply(theta, self.axes, self.best)
-        return self.high if settled else math.nan
-
-
 class GaussianRegion(Region):
     """The set is RSS(theta) <= squares, that is |R theta - z| <= radius."""
 
@@ -116,8 +54,9 @@ class GaussianRegion(Region):
     squares: float
     radius: float
     inset: float
-    cut: _Cut  # made when the ball first matters
+    cut: Cut  # made when the ball first matters
     cutting: bool
+    cut_rows: int  # the rows it was prepared for
     trimmed: bool  # whether the ball moved the estimate from the ellipsoid's centre
     entry: Vector
     white: Vector
@@ -131,14 +70,15 @@ class GaussianRegion(Region):
         self.lanes, self.ends = zeros(moments.dim, WIDTH), zeros(2, WIDTH)
 
     def make_cut(self) -> None:
-        self.cut = _Cut(self.moments)
-        self.cutting = True
+        self.cut, self.cutting, self.cut_rows = Cut(self.top, self.moments.ball), True, -1
 
     @method
     def use_cut(self) -> None:
         if not self.cutting:
             interpret(self, "make_cut")
-        self.unsettled += not self.cut.prepare(self.unit)
+        if self.cut_rows != self.moments.n:
+            self.cut_rows = self.moments.n
+            self.unsettled += not self.cut.prepare(self.estimate, self.unit)
 
     @method
     def from_squares(self, squares: float) -> float:
@@ -164,8 +104,8 @@ class GaussianRegion(Region):
         self.trimmed = dot(self.estimate, self.estimate) > moments.ball**2
         if self.trimmed:
             self.use_cut()
-            apply(self.estimate, self.cut.axes, self.cut.inner)
-            floor = 2 * self.unit * self.cut.floor_high
+            copy(self.estimate, self.cut.inner)
+            floor += self.cut.floor
         self.floor = self.from_squares(floor)
         self.level = self.floor + self.radius_scale * max(threshold.absolute - self.floor, threshold.relative)
         self.contradicted = -math.inf < threshold.absolute < self.floor
@@ -181,7 +121,8 @@ class GaussianRegion(Region):
         self.level = self.from_squares(self.squares) if self.squares < math.inf else math.inf
 
     @method
-    def support(self, x: Vector, tol: float, theta: Vector) -> float:
+    def uncut_support(self, x: Vector, theta: Vector) -> float:
+        """`support`, or NaN if the ball may matter."""
         top, white, dim, ball = self.top, self.white, self.moments.dim, self.moments.ball
         if dot(x, x) == 0:
             copy(theta, self.estimate)
@@ -196,11 +137,22 @@ class GaussianRegion(Region):
             unwhiten(theta, top, theta)
             if dot(theta, theta) <= ball * ball:
                 return centre + self.radius * width
-        if ball == math.inf:
-            return math.inf
+        return math.inf if ball == math.inf else math.nan
+
+    @method
+    def support(self, x: Vector, tol: float, theta: Vector) -> float:
+        value = self.uncut_support(x, theta)
+        if not math.isnan(value):
+            return value
         self.use_cut()
-        self.unsettled += math.isnan(self.cut.support(x, self.squares, tol, theta))
-        return self.cut.high
+        # Where many points fit alike, the estimate that users see may be far nearer the bound than this one.
+        cut, share = self.cut, tol * (0.9 if self.rank == len(self.top) else 1e-3)
+        ended = cut.begin(x, self.radius, share, 0.0)
+        while not ended:
+            ended = cut.narrow(self.radius, share)
+        self.unsettled += not cut.high - cut.low <= cut.wanted
+        copy(theta, cut.best)
+        return cut.high
 
     @method
     def intervals(self, directions: Matrix, tol: float, low: Vector, high: Vector) -> None:
@@ -211,7 +163,7 @@ class GaussianRegion(Region):
             for lane in range(WIDTH * sweeping):
                 for j in range(dim):
                     lanes[j, lane] = directions[min(first + lane, last), j]
-            centre, width = spans(self, lanes, 0)
+            centre, width = spans(R, lanes, lanes, 0)
             square = cross = splat(0.0)
             for i in range(dim - 1, -1 if self.moments.ball < math.inf else dim - 1, -1):  # the step to the maximiser
                 entry = load(lanes, i, 0) * (self.radius / width)
@@ -243,9 +195,9 @@ class GaussianRegion(Region):
 
 
 @inline
-def spans(region: GaussianRegion, columns: Matrix, s: int) -> tuple[Lanes, Lanes]:
-    """For the columns x from s on and a full rank: x.theta at the ellipsoid's centre, and |R^-T x|, left in `lanes`."""
-    R, white, centre, square = region.top, region.lanes, splat(0.0), splat(0.0)
+def spans(R: Matrix, white: Matrix, columns: Matrix, s: int) -> tuple[Lanes, Lanes]:
+    """For an [R, z] of full rank and the columns x from s on: x.R^-1 z, and |R^-T x|. Leaves R^-T x in `white`."""
+    centre, square = splat(0.0), splat(0.0)
     for i in range(len(R)):
         entry = load(columns, i, s)
         for j in range(i):

@@ -6,7 +6,7 @@ R is square with padded rows. It may be singular: a column that the earlier ones
 import math
 
 from fastcs._numba import Matrix, Vector, kernel
-from fastcs._numba.lanes import row
+from fastcs._numba.lanes import WIDTH, iota, load, row, splat, store, total, where
 from fastcs.engine.linalg import combine, rotate
 
 RANK_TOLERANCE = 1e-12  # what is left of an entry, relative to its column's size, counts as zero below this
@@ -48,6 +48,37 @@ def insert(R: Matrix, x: Vector) -> None:
 
 
 @kernel
+def add_ridge(out: Matrix, R: Matrix, ridge: float, spare: Matrix) -> None:
+    """out^T out = R^T R + ridge I, for a ridge above 0. Columns past the square are carried along, with no ridge.
+
+    Reflections fold the rows of sqrt(ridge) I into R's, one column at a time. They treat each column alike whatever
+    its scale, and take 2/3 size^3 operations. `out` must be triangular already; `spare` is one row taller than R.
+    """
+    size, width = R.shape
+    column, root = row(spare, size), math.sqrt(ridge)
+    for k in range(size):
+        home, pivot, square = k - k % WIDTH, R[k, k], ridge
+        for i in range(k):
+            column[i] = spare[i, k]
+            square += column[i] * column[i]
+        length = math.sqrt(pivot * pivot + square)
+        inverse, mirror = 1 / length, 1 / (pivot + length)
+        for j in range(home, width, WIDTH):
+            place = iota() + (j - k)
+            even, odd = pivot * load(R, k, j), splat(0.0)  # two sums, so that neither waits for the other
+            for i in range(0, k - 1, 2):
+                even, odd = even + column[i] * load(spare, i, j), odd + column[i + 1] * load(spare, i + 1, j)
+            if k % 2:
+                even += column[k - 1] * load(spare, k - 1, j)
+            new = where(place > 0.5, inverse * (even + odd), where(place > -0.5, length, 0.0))
+            store(out, k, j, new)
+            step = where(place > 0.5, mirror * (load(R, k, j) + new), 0.0)
+            for i in range(k):
+                store(spare, i, j, load(spare, i, j) - column[i] * step)
+            store(spare, k, j, -root * step)
+
+
+@kernel
 def whiten(out: Vector, R: Matrix, x: Vector) -> bool:
     """Solve R^T out = x, with zeros at missing pivots. Returns whether x lies in the span of R's rows.
 
@@ -73,9 +104,18 @@ def whiten(out: Vector, R: Matrix, x: Vector) -> bool:
 @kernel
 def unwhiten(out: Vector, R: Matrix, z: Vector) -> None:
     """Solve R out = z, with zeros at missing pivots. `out` may be `z`."""
-    for k in range(len(R) - 1, -1, -1):
-        value = z[k]
-        for j in range(k + 1, len(R)):
+    size = len(R)
+    whole = size - size % WIDTH
+    for k in range(size - 1, -1, -1):
+        value, edge = z[k], k - k % WIDTH + WIDTH
+        if edge < size:  # what lies beyond k's own lanes
+            sums = splat(0.0)
+            for j in range(edge, whole, WIDTH):
+                sums += load(R, k, j) * load(out, j)
+            for j in range(whole, size):
+                value -= R[k, j] * out[j]
+            value -= total(sums)
+        for j in range(min(edge, size) - 1, k, -1):  # the newest entry last, so that the rest need not wait for it
             value -= R[k, j] * out[j]
         out[k] = value / R[k, k] if R[k, k] != 0.0 else 0.0
 
