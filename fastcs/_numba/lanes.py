@@ -4,6 +4,7 @@ Loops over five coefficients or twenty arms are too short for the automatic vect
 varies with the trip count. Arrays read this way are padded to a whole number of lanes.
 """
 
+import ctypes
 import functools
 import math
 import operator
@@ -40,12 +41,15 @@ def padded(size: int) -> int:
     return -(-size // WIDTH) * WIDTH
 
 
+def address(array: np.ndarray) -> int:
+    """array.ctypes.data, at a tenth of the cost. NumPy's ABI keeps the pointer right after the object's header."""
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+
+
 def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
     """Zeros that start on a cache line, so that no load of lanes straddles two."""
-    size = math.prod(shape)
-    block = np.zeros(size + WIDTH, dtype)
-    start = -block.ctypes.data // 8 % WIDTH
-    return block[start : start + size].reshape(shape)
+    block = np.zeros(math.prod(shape) + WIDTH, dtype)
+    return np.ndarray(shape, dtype, block, -address(block) % (8 * WIDTH))
 
 
 def zeros(*shape: int) -> np.ndarray:

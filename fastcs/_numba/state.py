@@ -10,6 +10,7 @@ import functools
 import struct
 import typing
 from collections.abc import Callable, Iterable
+from types import MethodType
 from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
@@ -23,7 +24,7 @@ from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, lower_builtin, lower_cast, models, register_model, unbox
 
 from fastcs._numba.compiler import F, build, numba_type, signature
-from fastcs._numba.lanes import aligned, compact, primitive, view
+from fastcs._numba.lanes import address, aligned, compact, primitive, view
 
 _WORD = ir.IntType(64)
 
@@ -63,7 +64,7 @@ class _Method:
         return build(self.function, self.signature, _nrt=self.allocates)
 
     def __get__(self, state: "State | None", owner: type) -> Any:
-        return self if state is None else functools.partial(self.compiled.entry_point, state)
+        return self if state is None else MethodType(self.compiled.entry_point, state)
 
 
 def method(function: F, *, allocates: bool = False) -> F:
@@ -106,6 +107,7 @@ def _scalar(word: int, kind: Any) -> property:
     return property(lambda state: convert(state._words[word]), lambda state, x: state._words.__setitem__(word, int(x)))
 
 
+@_per_class  # so that only a class's first objects wait for the lock
 @global_compiler_lock  # or two threads could each build one, and the loser's be freed while in use
 @_per_class
 def _table(cls: Any) -> np.ndarray:
@@ -136,19 +138,20 @@ class State:
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)
         block = np.zeros(_layout(cls).words, np.int64)
-        block[:2] = _table(cls).ctypes.data, id(self)
-        vars(self).update(_words=block.data, _reals=block.view(np.float64).data, _address=block.ctypes.data)
+        words = block.data
+        words[0], words[1] = address(_table(cls)), id(self)
+        vars(self).update(_words=words, _reals=words.cast("B").cast("d"), _address=address(block))
         return self
 
     def __setattr__(self, name: str, value: Any) -> None:
         word, dtype, ndim = _layout(type(self)).pointers.get(name, (0, None, 0))
         if ndim:
-            if value.dtype != dtype or value.ndim != ndim or not value.flags.c_contiguous:
+            if not (isinstance(value, np.ndarray) and value.dtype == dtype and value.ndim == ndim and value.flags["C"]):
                 raise TypeError(f"{type(self).__name__}.{name} must be a C-contiguous {dtype} array with {ndim} axes")
-            struct.pack_into(f"{1 + ndim}q", self._words, 8 * word, value.ctypes.data, *value.shape)
+            struct.pack_into(f"{1 + ndim}q", self._words, 8 * word, address(value), *value.shape)
         elif word:
             self._words[word] = value._address
-        super().__setattr__(name, value)
+        object.__setattr__(self, name, value)
 
     def __reduce__(self) -> Any:
         raise TypeError(f"{type(self).__name__} holds addresses; pickle or copy the object that owns it")
@@ -297,7 +300,7 @@ def _unbox(kind: _StateType, state: Any, c: Any) -> Any:
     name.initializer, name.linkage = c.pyapi.pyobj(None), "internal"
     with c.builder.if_then(cgutils.is_null(c.builder, c.builder.load(name)), likely=False):
         c.builder.store(c.pyapi.string_from_string(c.context.insert_const_string(c.builder.module, "_address")), name)
-    address = c.pyapi.object_getattr(state, c.builder.load(name))
-    block = c.builder.bitcast(c.pyapi.long_as_voidptr(address), _WORD.as_pointer())
-    c.pyapi.decref(address)
+    number = c.pyapi.object_getattr(state, c.builder.load(name))
+    block = c.builder.bitcast(c.pyapi.long_as_voidptr(number), _WORD.as_pointer())
+    c.pyapi.decref(number)
     return NativeValue(block, is_error=c.pyapi.c_api_error())
