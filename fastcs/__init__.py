@@ -1,5 +1,7 @@
 """Anytime-valid confidence sequences for generalised linear models, and bandit algorithms built on them."""
 
+from typing import TYPE_CHECKING
+
 from fastcs import arms, jit, kernels, plot, policies, rules
 from fastcs._diagnostics import ModelWarning
 from fastcs.compilation import precompile
@@ -29,3 +31,18 @@ __all__ = [
     "rules",
     "simulate",
 ]
+
+if TYPE_CHECKING:  # a type checker would take `__getattr__` to allow any name
+    __version__: str
+else:
+
+    def __getattr__(name: str) -> str:
+        """`__version__`, which is read from the installed metadata only when asked for."""
+        if name != "__version__":
+            raise AttributeError(f"module 'fastcs' has no attribute {name!r}")
+        from importlib import metadata
+
+        try:
+            return metadata.version("fastcs-glm")
+        except metadata.PackageNotFoundError:  # a copy of the sources that was never installed
+            return "0+unknown"

@@ -58,6 +58,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="fastcs", description="Simulate bandits over generalised linear models.")
+    parser.add_argument("--version", action="version", version=f"fastcs {fastcs.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     for command, summary, default, runs in (
         ("simulate", "play one policy", "OFULog+", 1),

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -128,3 +129,10 @@ def test_after_the_compile_command_a_new_process_compiles_nothing():
     assert status("compile") == 0
     command = [sys.executable, "-c", COUNTED, "compare", "--horizon=10"]
     assert subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout.splitlines()[-1] == "0 []"
+
+
+def test_the_version_is_the_installed_one(capsys):
+    assert status("--version") == 0
+    assert capsys.readouterr().out.split() == ["fastcs", fastcs.__version__]
+    assert fastcs.__version__ == tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert not hasattr(fastcs, "version")
