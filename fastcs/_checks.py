@@ -11,13 +11,27 @@ MAX_BYTES = 2**34  # for any one array that a request needs
 SCALES = 1e-50, 1e50  # between these, a square neither overflows nor vanishes
 
 
+def _real(value: Any) -> float:
+    """As `float`, but infinite beyond its range."""
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf if value > 0 else -math.inf
+
+
+def _shown(value: Any) -> str:
+    """As `repr`, which refuses integers of some thousands of digits."""
+    vast = isinstance(value, numbers.Rational) and math.isinf(_real(value))
+    return "a number beyond 1e308 in size" if vast else repr(value)
+
+
 def number(name: str, value: Any, above: float = 0.0, below: float = math.inf) -> float:
     """A real number strictly between two limits; by default, a positive one."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
-    if not above < float(value) < below:
+    if not above < _real(value) < below:
         upper = "finite" if below == math.inf else f"less than {below:g}"
-        raise ValueError(f"{name} must be greater than {above:g} and {upper}, not {value!r}")
+        raise ValueError(f"{name} must be greater than {above:g} and {upper}, not {_shown(value)}")
     return float(value)
 
 
@@ -25,9 +39,9 @@ def count(name: str, value: Any, least: int = 1, most: int = 2**62) -> int:
     """A whole number between two limits. A float such as 1e6 will do."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
-    if not (least <= float(value) <= most and float(value).is_integer()):
-        limits = f"of at least {least}" if float(value) <= most else f"of at most {most}"
-        raise ValueError(f"{name} must be a whole number {limits}, not {value!r}")
+    if not (least <= _real(value) <= most and float(value).is_integer()):
+        limits = f"of at least {least}" if _real(value) <= most else f"of at most {most}"
+        raise ValueError(f"{name} must be a whole number {limits}, not {_shown(value)}")
     return int(value)  # type: ignore[call-overload]
 
 
@@ -71,7 +85,7 @@ def array(name: str, value: Any) -> np.ndarray:
             raise TypeError(f"its dtype is {raw.dtype}")
         if raw.dtype.kind == "O" and hasattr(value, "to_numpy"):  # a table with mixed or nullable columns
             raw = value.astype(float).to_numpy()
-        return np.require(raw, np.float64, ["C", "A"])
+        return np.array(raw, np.float64, order="C", copy=None if raw.flags.aligned else True)
     except (TypeError, ValueError, OverflowError) as error:
         raise TypeError(f"{name} must be a rectangular array of real numbers: {error}") from None
 
