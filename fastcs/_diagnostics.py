@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from fastcs._numba import inline, kernel
 from fastcs.engine.gaussian import GaussianRegion
-from fastcs.engine.interfaces import Region
+from fastcs.engine.interfaces import Region, Stream
 from fastcs.engine.likelihood import LikelihoodRegion
 from fastcs.families import Family, Poisson
 
@@ -15,11 +16,29 @@ CONTRADICTED = (
     "the data contradict the model: the rows may be sorted by their outcome, norm_bound may be too small, or the "
     "family may be wrong. The set is kept from collapsing, but its guarantee may not hold"
 )
+UNSETTLED = "a solve did not converge: the bounds are still valid, but may be wider than needed"
 SORTED = "the rows seem to be sorted by their outcome, which voids the guarantee: give them in the order they arose"
 
 
 class ModelWarning(UserWarning):
     """The data do not look like the model, so its sets may be too narrow."""
+
+
+@inline
+def needs_review(region: Region, checked: int) -> bool:
+    """Whether a doubt is known, or the rows have grown enough since the `checked` ones to look for others."""
+    return region.unsettled > 0 or region.contradicted or region.stream.n > RECHECK * checked
+
+
+@inline
+def _one_way(stream: Stream) -> bool:
+    return stream.n >= 30 and min(stream.rises, stream.falls) == 0 and stream.rises + stream.falls >= 3
+
+
+@kernel
+def may_warn(region: Region, checked: int) -> bool:
+    """A quick test that spares most queries all the others."""
+    return needs_review(region, checked) or _one_way(region.stream)
 
 
 def overdispersion(family: Family, region: Region) -> str | None:
@@ -57,7 +76,7 @@ def is_sorted(family: Family, region: Region) -> bool:
     A Bayesian forecaster's total loss does not depend on the order, so it cannot notice this itself.
     """
     stream = region.stream
-    if stream.n < 30 or min(stream.rises, stream.falls) > 0 or stream.rises + stream.falls < 3:
+    if not _one_way(stream):
         return False
     if isinstance(region, GaussianRegion):
         noise = abs(region.moments.factor[-1, stream.dim]) / math.sqrt(stream.n)

@@ -6,12 +6,28 @@ import numpy as np
 
 from fastcs._numba import Vector, inline, kernel
 from fastcs.engine.gaussian import GaussianRegion
-from fastcs.engine.interfaces import Region
+from fastcs.engine.interfaces import LARGEST_ENTRY, Region
 from fastcs.engine.likelihood import LikelihoodRegion
 from fastcs.engine.linalg import dot
 from fastcs.engine.newton import ROUNDING
 
 TOLERANCE = 1e-6  # how far a bound may err outwards, relative to its distance from x.estimate
+
+
+@kernel
+def pad(out: Vector, x: Vector) -> bool:
+    """Copy a flat parameter or direction into a padded one. Returns whether all its entries are acceptable."""
+    acceptable = True
+    for j in range(len(x)):
+        out[j] = x[j]
+        acceptable &= abs(x[j]) < LARGEST_ENTRY
+    return acceptable
+
+
+@kernel
+def ends(region: Region, x: Vector) -> tuple[float, float]:
+    """The range of x.theta over a fitted region."""
+    return 0.0 - region.bound(x, -1.0, TOLERANCE), region.bound(x, 1.0, TOLERANCE)
 
 
 @inline
@@ -30,8 +46,10 @@ def least_norm(theta: np.ndarray, region: Region) -> np.ndarray:
 
     If that one leaves the ball, the least without scaling.
     """
-    dim = theta.shape[1]
+    dim = theta.shape[-1]
     if isinstance(region, GaussianRegion):
+        if region.rank == dim:
+            return theta
         R = region.top[:, :dim]
     else:
         assert isinstance(region, LikelihoodRegion)
@@ -49,7 +67,7 @@ def least_norm(theta: np.ndarray, region: Region) -> np.ndarray:
         lengths = np.sqrt(counts @ X**2)
     for scale in (np.where(lengths > 0, lengths, 1.0)[:, None], np.ones((dim, 1))):
         basis = null / np.linalg.norm(scale * null, axis=0)
-        result = theta - (basis @ np.linalg.lstsq(scale * basis, scale * theta.T)[0]).T
+        result = theta - (basis @ np.linalg.lstsq(scale * basis, scale * np.atleast_2d(theta).T)[0]).T
         if np.linalg.norm(result) <= region.stream.ball:
-            return result
+            return result.reshape(theta.shape)
     return theta

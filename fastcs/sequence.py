@@ -1,20 +1,19 @@
 """Confidence sequences."""
 
-import contextlib
 import functools
 import math
 import warnings
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcs import _checks
-from fastcs._diagnostics import CONTRADICTED, RECHECK, SORTED, ModelWarning, is_sorted, overdispersion
-from fastcs._learner import Updatable, chunks
-from fastcs._numba.lanes import padded
-from fastcs._queries import TOLERANCE, in_ball, in_set, least_norm
+from fastcs import _checks, _diagnostics, _p_values
+from fastcs._diagnostics import ModelWarning, may_warn
+from fastcs._learner import FLOAT, Updatable, chunks
+from fastcs._numba.lanes import zeros
+from fastcs._queries import TOLERANCE, ends, in_set, least_norm, pad
 from fastcs.engine.gaussian import GaussianRegion, Moments
 from fastcs.engine.history import Record
 from fastcs.engine.interfaces import Region, Stream
@@ -23,7 +22,27 @@ from fastcs.families import Family, Gaussian
 from fastcs.rules import RULES, Mixture, Rule
 
 _LEVEL_TOLERANCE = 1e-8  # a level that is read out, and so compared with others, comes from a closer fit
-_LEAST_CONFIDENCE, _MOST_CONFIDENCE = 2e-6, 745.0  # exp(-745) is the least positive double
+Query = TypeVar("Query", bound=Callable[..., Any])
+
+
+def _query(tol: float | None = TOLERANCE) -> Callable[[Query], Query]:
+    """Run a method under the lock, with the region fitted unless tol is None. Then warn its caller of any doubts."""
+
+    def decorate(answer: Query) -> Query:
+        @functools.wraps(answer)
+        def ask(self: "ConfidenceSequence", *args: Any, **options: Any) -> Any:
+            with self._lock:
+                region = self._region
+                if tol is not None:
+                    region.fit(self._confidence, tol)
+                result = answer(self, *args, **options)
+                if self._overdispersed or may_warn(region, self._checked):
+                    self._warn(region.contradicted)
+                return result
+
+        return cast(Query, ask)
+
+    return decorate
 
 
 class Summary(str):
@@ -69,10 +88,11 @@ class ConfidenceSequence(Updatable):
             self._stream = Record(family.link(), threshold, dim, family.outcomes)
         self._stream.norm_limit = 1.0 if rule.needs_unit_rows(family) else math.inf
         self._stream.ball = self._norm_bound if self._norm_bound and rule.cut_by_ball else math.inf
-        self._stream.confidence = -math.log(self._delta)
+        self._stream.confidence = self._confidence = -math.log(self._delta)
         super().__init__(family, self._stream)
         self._rule, self._shape, self._size = rule, family.shape(dim), dim * family.logits
-        self._checked, self._contradicted = 0, False  # rows at the last test for overdispersion
+        self._point = zeros(self._size)  # the argument of the query that holds the lock
+        self._checked = 0  # rows at the last test for overdispersion
         self._overdispersed: str | None = None
         self._fitted = -1, np.zeros(self._shape), False
 
@@ -92,94 +112,75 @@ class ConfidenceSequence(Updatable):
         return self._rule
 
     @property
+    @_query(None)
     def estimate(self) -> np.ndarray:
         """A minimiser of `loss`, in the ball if that cuts the set; of several, the least after scaling the columns.
 
         On separated data there is none, and this is a finite point within 1e-6 of the infimum.
         """
-        with self._query(0.0 if self._fitted[0] != self.n else None):
-            return self._exact_fit()[0].copy()
+        return self._exact_fit()[0].copy()
 
     @property
+    @_query(_LEVEL_TOLERANCE)
     def level(self) -> float:
         """The largest loss in the set."""
-        with self._query(_LEVEL_TOLERANCE) as region:
-            return region.level + self._stream.offset
+        return self._region.level + self._stream.offset
 
     @property
+    @_query(_LEVEL_TOLERANCE)
     def radius(self) -> float:
         """level - loss(estimate), in nats."""
-        with self._query(_LEVEL_TOLERANCE) as region:
-            return region.level - region.floor
+        return self._region.level - self._region.floor
 
     @property
+    @_query(None)
     def separated(self) -> bool:
         """Whether the loss has no minimiser, because some direction fits ever better the further it goes."""
-        with self._query(0.0 if self._fitted[0] != self.n else None):
-            return self._exact_fit()[1]
+        return self._exact_fit()[1]
 
     @property
     def contradicted(self) -> bool:
         """Whether the forecasts beat every parameter by log(1/delta): evidence against the model or the norm bound."""
         with self._lock:
-            self._region.fit(self._stream.confidence, TOLERANCE)
+            self._region.fit(self._confidence, TOLERANCE)
             return self._region.contradicted
 
     def loss(self, theta: ArrayLike) -> float:
         """The negative log-likelihood of the rows so far; under an ellipsoid rule, with its ridge penalty."""
         with self._lock:
-            self._stream.threshold.settle(self.n, self._stream.confidence)
+            self._stream.threshold.settle(self.n, self._confidence)
             return self._region.loss(self._parameter(theta)) + self._stream.offset
 
+    @_query()
     def contains(self, theta: ArrayLike) -> bool:
         """Whether a parameter is in the set now."""
-        with self._query() as region:
-            return in_set(self._parameter(theta), region)
+        return in_set(self._parameter(theta), self._region)
 
+    @_query()
     def interval(self, x: ArrayLike | None = None) -> tuple[Any, Any]:
         """The range of x.theta over the set. A stack of directions gives two arrays, as does no x: all coefficients."""
-        with self._query():
-            return self._interval(x)
+        return ends(self._region, self._point) if self._take("x", x) else self._interval(x)
 
+    @_query()
     def maximize(self, x: ArrayLike) -> tuple[float, np.ndarray]:
         """The largest x.theta over the set, and a parameter in it that attains that. If it is inf: the estimate."""
-        with self._query() as region:
-            value = region.bound(self._parameter(x, "x")[: self._size], 1.0, TOLERANCE)
-            theta = region.reached[: self._size].reshape(self._shape).copy()
-            return value, theta if value < math.inf else self._exact_fit()[0].copy()
+        value = self._region.bound(self._parameter(x, "x"), 1.0, TOLERANCE)
+        theta = self._region.reached[: self._size].reshape(self._shape) if value < math.inf else self._exact_fit()[0]
+        return value, theta.copy()
 
+    @_query()
     def p_value(self, theta: ArrayLike, *, equals: float | None = None) -> float:
         """The least delta at which the set excludes a parameter now. It is valid at any stopping time.
 
         With `equals=c`, the first argument is a direction x, and the hypothesis is x.theta = c.
         """
-        from scipy.optimize import brentq  # slow to import
-
-        with self._query() as region:
-            point = self._parameter(theta)
-            if equals is None:
-                target = region.loss(point) if in_ball(point, self._stream.ball) else math.inf
-            else:
-                target = _checks.number("equals", equals, -math.inf)
-                sign = math.copysign(1.0, target - point @ region.estimate)
-                target *= sign
-
-            def margin(confidence: float) -> float:
-                region.fit(confidence, TOLERANCE)
-                reach = region.level if equals is None else region.bound(point[: self._size], sign, TOLERANCE / 10)
-                return math.atan(reach - target) if target < math.inf else -1.0
-
-            # Outwards from the usual levels, where the solves are easiest.
-            inner, outer = 1.0, 4.0
-            while margin(inner) >= 0:
-                if inner <= _LEAST_CONFIDENCE:
-                    return 1.0
-                inner, outer = inner / 100, inner
-            while margin(outer) < 0:
-                if outer >= _MOST_CONFIDENCE:
-                    return 0.0
-                inner, outer = outer, 4 * outer
-            return math.exp(-brentq(margin, inner, outer, xtol=1e-9))
+        region, point = self._region, self._parameter(theta)
+        if equals is None:
+            result = _p_values.of_point(region, point)
+        else:
+            result = _p_values.of_plane(region, point, _checks.number("equals", equals, -math.inf))
+        region.fit(self._confidence, TOLERANCE)  # doubts are judged at the sequence's own delta
+        return result
 
     def track(
         self,
@@ -197,8 +198,8 @@ class ConfidenceSequence(Updatable):
         With `intersect`, each is the tightest of this call's so far, which is just as valid.
         """
         every, tol = _checks.count("every", every), _checks.number("tol", tol, 1e-10, 1)
-        with self._query(None) as region:
-            known, self._contradicted = list(self._columns), False
+        with self._lock:
+            region, known, contradicted = self._region, list(self._columns), False
             try:
                 rows, outcomes = self._accept(X, y)
                 stack, looks = self._directions("directions", directions)[0], len(rows) // every
@@ -209,15 +210,16 @@ class ConfidenceSequence(Updatable):
             low, high = np.empty((2, looks, len(stack)))
             for part in chunks(looks):
                 span = slice(part.start * every, part.stop * every)
-                self._contradicted |= region.track(rows[span], outcomes[span], stack, tol, low[part], high[part])
+                contradicted |= region.track(rows[span], outcomes[span], stack, tol, low[part], high[part])
             self.update(rows[looks * every :], outcomes[looks * every :])
-            region.fit(self._stream.confidence, tol)
+            region.fit(self._confidence, tol)
+            self._warn(contradicted)
         return (np.maximum.accumulate(low), np.minimum.accumulate(high)) if intersect else (low, high)
 
+    @_query()
     def summary(self) -> str:
         """A table of the coefficients and their bounds."""
-        with self._query():
-            (low, high), estimate, n = self._interval(None), self._exact_fit()[0], self.n
+        (low, high), estimate, n = self._interval(None), self._exact_fit()[0], self.n
         names = self.columns or [f"x{j}" for j in range(self.dim)]
         if estimate.ndim == 2:
             names = [f"class {k + 1}: {name}" for k in range(len(estimate)) for name in names]
@@ -236,37 +238,27 @@ class ConfidenceSequence(Updatable):
     def _region(self) -> Region:
         return self._new_region()
 
-    @contextlib.contextmanager
-    def _query(self, tol: float | None = TOLERANCE) -> Iterator[Region]:
-        """Hold the lock and fit the region (unless tol is None); afterwards, warn the caller of any doubts."""
-        with self._lock:
-            region = self._region
-            if tol is not None:
-                region.fit(self._stream.confidence, tol)
-            self._contradicted = region.contradicted
-            yield region
-            for message, category in self._doubts():
-                warnings.warn(message, category, stacklevel=4)
-
-    def _doubts(self) -> Iterator[tuple[str, type[Warning]]]:
-        if self._region.unsettled:
-            self._region.unsettled = 0
-            yield "a solve did not converge: the bounds are still valid, but may be wider than needed", RuntimeWarning
-        if self._contradicted:
-            yield CONTRADICTED, ModelWarning
-        elif is_sorted(self.family, self._region):
-            yield SORTED, ModelWarning
-        if self.n > RECHECK * self._checked:
-            self._checked, self._overdispersed = self.n, overdispersion(self.family, self._region)
+    def _warn(self, contradicted: bool) -> None:
+        """Warn the caller's caller of any doubts about the fitted region."""
+        region = self._region
+        if region.unsettled:
+            region.unsettled = 0
+            warnings.warn(_diagnostics.UNSETTLED, RuntimeWarning, stacklevel=3)
+        if contradicted or _diagnostics.is_sorted(self.family, region):
+            message = _diagnostics.CONTRADICTED if contradicted else _diagnostics.SORTED
+            warnings.warn(message, ModelWarning, stacklevel=3)
+        if self.n > _diagnostics.RECHECK * self._checked:
+            self._checked, self._overdispersed = self.n, _diagnostics.overdispersion(self.family, region)
         if self._overdispersed:
-            yield self._overdispersed, ModelWarning
+            warnings.warn(self._overdispersed, ModelWarning, stacklevel=3)
 
     def _exact_fit(self) -> tuple[np.ndarray, bool]:
         """The estimate, and whether the data are separated. Bounds need less accuracy than these do."""
-        if self._fitted[0] != self.n:
-            self._region.fit(self._stream.confidence, 0.0)
-            theta = self._region.estimate[: self._size].reshape(-1, self.dim).copy()
-            self._fitted = self.n, least_norm(theta, self._region).reshape(self._shape), self._region.separated
+        if self._fitted[0] != (n := self._stream.n):
+            region = self._region
+            region.fit(self._confidence, 0.0)
+            theta = region.estimate[: self._size].reshape(self._shape).copy()
+            self._fitted = n, least_norm(theta, region), region.separated
         return self._fitted[1:]
 
     def _interval(self, x: Any) -> tuple[Any, Any]:
@@ -286,11 +278,15 @@ class ConfidenceSequence(Updatable):
             raise ValueError(f"{name} must have shape {self._shape}, not {values.shape}")
         return values.reshape(-1, self._size), values.shape[: -len(self._shape)]
 
+    def _take(self, name: str, x: Any) -> bool:
+        """Put one parameter or direction in `_point`, if it is acceptable and comes as a list or a float64 array."""
+        x = _checks.array(name, x) if type(x) is list else x
+        return type(x) is np.ndarray and x.dtype is FLOAT and x.shape == self._shape and pad(self._point, x.ravel())
+
     def _parameter(self, theta: Any, name: str = "theta") -> np.ndarray:
-        """One parameter or direction, flat and padded."""
-        values, stack = self._directions(name, _checks.array(name, theta) if theta is None else theta)
-        if stack or not np.abs(values).max() < 1e100:
-            raise ValueError(f"{name} must be one array of shape {self._shape}, with entries below 1e100 in size")
-        point = np.zeros(padded(self._size))
-        point[: self._size] = values[0]
-        return point
+        """One parameter or direction, flat and padded. The next query overwrites it."""
+        if not self._take(name, theta):
+            values, stack = self._directions(name, _checks.array(name, theta) if theta is None else theta)
+            if stack or not pad(self._point, values[0]):
+                raise ValueError(f"{name} must be one array of shape {self._shape}, with entries below 1e100 in size")
+        return self._point

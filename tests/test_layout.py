@@ -13,7 +13,7 @@ LAYERS = [
     "simulation",
     "policies",
     "arms",
-    "sequence _learner _queries _diagnostics",
+    "sequence _learner _p_values _queries _diagnostics",
     "storage _persistent",
     "rules",
     "forecasters",

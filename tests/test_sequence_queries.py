@@ -182,3 +182,40 @@ def test_a_p_value_when_the_estimate_is_on_the_surface_of_the_ball(family):
         X, y, _ = sample(family, 700, dim=1, norm=1.0, seed=seed)
         cs = fitted(family, X, y, norm_bound=0.5, rule=rules.OFUGLB())
         assert cs.p_value([1.0], equals=0) == pytest.approx(cs.p_value([0.0]), rel=1e-5, abs=0)
+
+
+@pytest.mark.parametrize(("family", "rule"), PAIRS, ids=str)
+def test_a_point_leaves_the_set_at_its_p_value_however_small(family, rule):
+    X, y, _ = sample(family, 3000, dim=1, norm=0.5)
+    cs = fitted(family, X, y, norm_bound=9.0, rule=rule)
+    points = cs.estimate + np.multiply.outer(np.geomspace(0.02, 8, 12), np.ones_like(cs.estimate) / family.logits)
+    found = np.array([cs.p_value(point) for point in points])
+    assert found[0] == 1 and ((found > 0) & (found < 1)).any()
+    for point, p in zip(points, found, strict=True):
+        if 1e-300 < p < 0.999:
+            above, below = (fitted(family, X, y, norm_bound=9.0, rule=rule, delta=p * f) for f in (1.0001, 0.9999))
+            assert below.contains(point) and not above.contains(point)
+
+
+@pytest.mark.parametrize("family", [Gaussian(1.0), Multinomial(3)], ids=str)
+def test_every_form_of_one_direction_gets_one_answer(family):
+    X, y, theta = sample(family, 200)
+    cs, frozen = fitted(family, X, y, norm_bound=2.5), theta.copy()
+    frozen.flags.writeable = False
+    strided, swapped = np.repeat(theta, 2, axis=-1)[..., ::2], theta.astype(theta.dtype.newbyteorder())
+    assert cs.interval(theta) == tuple(bounds[0] for bounds in cs.interval(theta[None]))
+    for x in theta.tolist(), theta.ravel(), np.asfortranarray(theta), frozen, strided, swapped:
+        assert cs.interval(x=x) == cs.interval(theta) and cs.maximize(x)[0] == cs.maximize(theta)[0]
+        assert cs.loss(x) == cs.loss(theta) and cs.p_value(x) == cs.p_value(theta)
+    for query in cs.interval, cs.maximize, cs.contains, cs.p_value, cs.loss:
+        with pytest.raises(ValueError, match="must be finite"):
+            query(theta * np.nan)
+    with pytest.raises(ValueError, match="below 1e100"):
+        cs.contains(theta * 1e101)
+
+
+@pytest.mark.parametrize("value", [10**400, -(10**400), 10**5000], ids=["1e400", "-1e400", "1e5000"])
+@pytest.mark.parametrize("name", ["dim", "delta", "norm_bound"])
+def test_an_integer_beyond_float_range_is_refused_by_name(name, value):
+    with pytest.raises(ValueError, match=f"{name} must be"):
+        ConfidenceSequence(Logistic(), **{"dim": 2, name: value})

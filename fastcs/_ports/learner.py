@@ -1,12 +1,12 @@
 """The port behind `fastcs.jit`."""
 
-from fastcs._diagnostics import RECHECK
+from fastcs._diagnostics import needs_review
 from fastcs._learner import Updatable
 from fastcs._numba import Matrix, Vector, interpret, method
 from fastcs._numba.lanes import row, zeros
 from fastcs._ports.faults import batch_fault, fault
 from fastcs._ports.queries import Queries
-from fastcs._queries import TOLERANCE, in_set
+from fastcs._queries import TOLERANCE, ends, in_set
 from fastcs.engine.interfaces import Agent, Learner, acceptable_row
 from fastcs.engine.linalg import fill
 from fastcs.policies.base import Policy, warn_of_choice
@@ -32,8 +32,7 @@ class LearnerPort(Queries):
 
     def warn(self) -> None:
         self.checked = self.stream.n
-        with self.cs._query(None):
-            pass  # it warns on the way out
+        self.cs._warn(self.region.contradicted)
 
     def warn_of_choice(self) -> None:
         warn_of_choice(self.agent)
@@ -83,7 +82,7 @@ class LearnerPort(Queries):
     @method
     def report(self) -> None:
         """Go to Python for a doubt that is known, and to look for others whenever the rows have grown by a tenth."""
-        if self.region.unsettled or self.region.contradicted or self.stream.n > RECHECK * self.checked:
+        if needs_review(self.region, self.checked):
             interpret(self, "warn")
 
     @method
@@ -95,7 +94,7 @@ class LearnerPort(Queries):
     def interval(self, x: Vector) -> tuple[float, float]:
         self.check_point(x)
         self.fit(self.stream.confidence, TOLERANCE)
-        low, high = 0.0 - self.region.bound(x, -1.0, TOLERANCE), self.region.bound(x, 1.0, TOLERANCE)
+        low, high = ends(self.region, x)
         self.report()
         return low, high
 
