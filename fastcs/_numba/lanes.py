@@ -6,6 +6,7 @@ varies with the trip count. Arrays read this way are padded to a whole number of
 
 import ctypes
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable
@@ -19,6 +20,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
 WIDTH = 8
+_FUSE = ["contract"]  # a product and a sum may become one instruction
 REALS, WORDS, _FLAGS, _ORDER = (ir.VectorType(t, WIDTH) for t in (ir.DoubleType(), *map(ir.IntType, (64, 1, 32))))
 
 
@@ -122,7 +124,7 @@ def _operator(key: Any, result: Any, emit: Callable[..., Any]) -> None:
 
 for _name, _code in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     for _key in (getattr(operator, _name), getattr(operator, "i" + _name)):
-        _operator(_key, LANES, lambda builder, a, b, code=_code: getattr(builder, code)(a, b, flags=["contract"]))
+        _operator(_key, LANES, lambda builder, a, b, code=_code: getattr(builder, code)(a, b, flags=_FUSE))
 for _name, _code in {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
     _operator(getattr(operator, _name), _MASK, lambda builder, a, b, code=_code: builder.fcmp_ordered(code, a, b))
 _operator(operator.neg, LANES, lambda builder, a: builder.fneg(a))
@@ -270,15 +272,31 @@ def first(context: Any, builder: Any, sig: Any, x: Any) -> Any:
 
 
 @primitive(types.none)
-def add_totals(context: Any, builder: Any, sig: Any, array: Any, i: Any, j: Any, *four: Any) -> Any:
-    """add_totals(A, i, j, a, b, c, d): add the sums of four lanes to A[i, j : j + 4], sharing the shuffles."""
+def add_tile(context: Any, builder: Any, sig: Any, array: Any, i: Any, j: Any, length: Any, *six: Any) -> Any:
+    """add_tile(C, i, j, length, a0, a1, b0, ..., b3): C[i + p, j + q] += ap[:length] . bq[:length].
+
+    It works in the processor's own width: eight sums of eight lanes would not fit in narrower registers.
+    """
+    width = WIDTH if "+avx512f" in context.codegen().magic_tuple()[2] else 4
+    kind, four = ir.VectorType(ir.DoubleType(), width), ir.VectorType(ir.DoubleType(), 4)
+    sums = [cgutils.alloca_once(builder, kind) for _ in range(8)]
+    for place in sums:
+        builder.store(kind(None), place)
+    with cgutils.for_range_slice(builder, length.type(0), length, length.type(width)) as (s, _):
+        places = [_address(context, builder, sig.args[-1], vector, [s], width - 1) for vector in six]
+        loaded = [builder.load(builder.bitcast(place, kind.as_pointer()), align=8) for place in places]
+        for place, (a, b) in zip(sums, itertools.product(loaded[:2], loaded[2:]), strict=True):
+            builder.store(builder.fadd(builder.load(place), builder.fmul(a, b, flags=_FUSE), flags=_FUSE), place)
 
     def fold(a: Any, b: Any, order: list[int], gap: int) -> Any:
         return builder.fadd(_pick(builder, a, b, order), _pick(builder, a, b, [lane + gap for lane in order]))
 
-    pairs = [fold(a, b, [0, 8, 2, 10, 4, 12, 6, 14], 1) for a, b in (four[:2], four[2:])]
-    quads = fold(pairs[0], pairs[1], [0, 1, 8, 9, 4, 5, 12, 13], 2)
-    sums = fold(quads, quads, [0, 1, 2, 3], 4)
-    target = _lanes_at(context, builder, sig, array, (i, j), sums.type)
-    builder.store(builder.fadd(builder.load(target, align=8), sums), target, align=8)
+    for p in range(2):  # the four totals of a row share their shuffles
+        a, b, c, d = map(builder.load, sums[4 * p : 4 * p + 4])
+        order = [lane + side for lane in range(0, width, 2) for side in (0, width)]
+        quads = [lane + side for lane in range(0, width, 4) for side in (0, 1, width, width + 1)]
+        totals = fold(fold(a, b, order, 1), fold(c, d, order, 1), quads, 2)
+        totals = fold(totals, totals, [0, 1, 2, 3], 4) if width > 4 else totals
+        target = _lanes_at(context, builder, sig, array, (builder.add(i, i.type(p)), j), four)
+        builder.store(builder.fadd(builder.load(target, align=8), totals), target, align=8)
     return context.get_dummy_value()

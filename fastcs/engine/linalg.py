@@ -3,7 +3,7 @@
 import math
 
 from fastcs._numba import Matrix, Tensor, Vector, inline, kernel
-from fastcs._numba.lanes import WIDTH, Lanes, add_totals, iota, largest, load, minimum, row, splat, store, total, where
+from fastcs._numba.lanes import WIDTH, Lanes, add_tile, iota, largest, load, minimum, row, splat, store, total, where
 
 PIVOT_FLOOR = 1e-14  # relative to the diagonal entry; a smaller pivot is rounding error
 
@@ -189,17 +189,10 @@ def add_products(C: Matrix, A: Matrix, rows: int, B: Matrix, columns: int, lengt
     It works in tiles of two by four, so entries next to those asked for receive rubbish; C needs an even height.
     """
     for i in range(0, rows, 2):
-        i1 = min(i + 1, rows - 1)
+        a0, a1 = row(A, i), row(A, min(i + 1, rows - 1))
         for j in range(0, min(i + 2, columns) if lower else columns, 4):
             j1, j2, j3 = min(j + 1, columns - 1), min(j + 2, columns - 1), min(j + 3, columns - 1)
-            c00 = c01 = c02 = c03 = c10 = c11 = c12 = c13 = splat(0.0)
-            for s in range(0, length, WIDTH):
-                a0, a1 = load(A, i, s), load(A, i1, s)
-                b0, b1, b2, b3 = load(B, j, s), load(B, j1, s), load(B, j2, s), load(B, j3, s)
-                c00, c01, c02, c03 = c00 + a0 * b0, c01 + a0 * b1, c02 + a0 * b2, c03 + a0 * b3
-                c10, c11, c12, c13 = c10 + a1 * b0, c11 + a1 * b1, c12 + a1 * b2, c13 + a1 * b3
-            add_totals(C, i, j, c00, c01, c02, c03)
-            add_totals(C, i + 1, j, c10, c11, c12, c13)
+            add_tile(C, i, j, length, a0, a1, row(B, j), row(B, j1), row(B, j2), row(B, j3))
 
 
 @inline
