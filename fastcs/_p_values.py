@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastcs._queries import TOLERANCE, in_ball
+from fastcs._queries import TOLERANCE
 from fastcs.engine.interfaces import Region
+from fastcs.engine.prover import in_ball
 
 _LEAST, _MOST = 1e-6, 745.0  # exp(-745) is the least positive double
 _ACCURACY = 1e-9

@@ -1,15 +1,12 @@
 """What a query means, whether Python or compiled code asks it: its accuracy, membership, and which estimate."""
 
-import math
-
 import numpy as np
 
-from fastcs._numba import Vector, inline, kernel
+from fastcs._numba import Vector, kernel
 from fastcs.engine.gaussian import GaussianRegion
 from fastcs.engine.interfaces import LARGEST_ENTRY, Region
 from fastcs.engine.likelihood import LikelihoodRegion
-from fastcs.engine.linalg import dot
-from fastcs.engine.newton import ROUNDING
+from fastcs.engine.prover import ROUNDING, in_ball
 
 TOLERANCE = 1e-6  # how far a bound may err outwards, relative to its distance from x.estimate
 
@@ -28,11 +25,6 @@ def pad(out: Vector, x: Vector) -> bool:
 def ends(region: Region, x: Vector) -> tuple[float, float]:
     """The range of x.theta over a fitted region."""
     return 0.0 - region.bound(x, -1.0, TOLERANCE), region.bound(x, 1.0, TOLERANCE)
-
-
-@inline
-def in_ball(theta: Vector, radius: float) -> bool:
-    return math.sqrt(dot(theta, theta)) <= radius * (1 + 10 * ROUNDING)
 
 
 @kernel

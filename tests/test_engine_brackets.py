@@ -1,19 +1,21 @@
 """Each rung's bracket on its own: it always holds the twin's value. docs/engine.md has the proofs."""
 
+import cvxpy
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fastcs import ConfidenceSequence, Logistic, Multinomial, Poisson, policies, rules
-from fastcs._numba.lanes import zeros
+from fastcs._numba import Matrix, kernel
+from fastcs._numba.lanes import first, zeros
 from fastcs.engine.frame import Frame
 from fastcs.engine.level_set import LevelSet
-from fastcs.engine.newton import Quadratic
+from fastcs.engine.prover import Prover, Quadratic, ceilings
 from fastcs.engine.scan import Scan
 from fastcs.engine.solver import COARSE, EXACT, FINE, NEAREST
 from fastcs.engine.taylor import Taylor
-from tests.cases import assert_bound, cases, fitted, pad, sample, twin, twin_family, unit_ball
+from tests.cases import assert_bound, cases, fitted, outcomes, pad, sample, twin, twin_family, unit_ball
 from tests.twins import sets
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::fastcs.ModelWarning")
@@ -60,7 +62,7 @@ def test_the_screen_brackets_every_arm(case, share):
             screen.upper(cut, columns, 1, True)
             screen.upper(whole, columns, 1, False)
             assert whole[0] == pytest.approx(screen.outer(arm), rel=1e-6)
-            if cs.norm_bound and not solver.frame.whitened:
+            if screen.extent < np.inf:
                 agent.minorant.tighten(cut, columns, 1)
             assert_holds(screen.lower(arm), min(cut[0], whole[0]), x, problem, radius)
 
@@ -82,12 +84,16 @@ def test_the_screen_closes_in(family, S):
 
 @pytest.mark.parametrize("family", SCREENED, ids=str)
 @pytest.mark.parametrize("n", [0, 30, 100, 3000])
-def test_the_minorant_lies_below_the_loss_over_the_whole_ball(family, n):
+@pytest.mark.parametrize("whole_ball", [True, False])
+def test_the_minorant_lies_below_the_loss_in_the_ball_and_the_screens_span(family, n, whole_ball):
     X, y, _ = sample(family, n + 20, norm=3.0)
     agent = screened(ConfidenceSequence(family, dim=3, norm_bound=4.0), X, y, 0.5)
+    agent.screen.span = 1e6 if whole_ball else agent.screen.span
     agent.minorant.tighten(zeros(1), zeros(3, 1), 1)
     problem, anchor = sets.Problem(twin_family(family), X, y), agent.screen.model.point[:3]
     points = 4 * unit_ball(np.random.default_rng(0), 500, 3)
+    lengths = np.linalg.norm(np.linalg.solve(agent.screen.inverse[1, :, :3], (points - anchor).T), axis=0)
+    points = anchor + (points - anchor) * np.minimum(agent.screen.span / lengths, 1)[:, None]
     steps, slope = points - anchor, problem.derivatives(anchor)[0]
     rises = np.array([problem.excess(point) for point in points]) - problem.excess(anchor) - steps @ slope
     shares = np.sum(steps @ agent.minorant.hessian[:3, :3] * steps, axis=1) / 2 / rises
@@ -123,6 +129,31 @@ def test_taylor_error_bars(family, order, dim, n, norm, share, seed):
         assert np.linalg.eigvalsh(R + sign * (model.hessian[:, :dim] - root.T @ root))[0] >= -rounding
 
 
+@pytest.mark.parametrize("dim", [1, 3, 6])
+@pytest.mark.parametrize("members", [3, 8])
+def test_models_in_groups_are_the_same_as_single_ones(dim, members):
+    X, y, _ = sample(Logistic(), 700, dim)
+    rng, cs = np.random.default_rng(0), fitted(Logistic(), X[:300], y[:300])
+    scan = Scan(frame := Frame(cs._stream.history, 1), cs._stream.link)
+    grouped, single, found, expected = Taylor(scan, 6, 2, members), Taylor(scan, 6), Quadratic(dim), Quadratic(dim)
+    centres = rng.normal(size=(2 * members, dim))
+    for slot, centre in enumerate(centres):
+        grouped.plant(slot, pad(centre))
+    for stop in 300, 500, 700:
+        cs.update(X[cs.n : stop], y[cs.n : stop])
+        frame.update()
+        source, target = rng.choice(2 * members, 2, replace=False)
+        grouped.move(source, target)
+        centres[target] = centres[source]
+        for slot, centre in enumerate(centres):
+            found.point[:] = expected.point[:] = pad(centre + rng.normal(size=dim) / dim)
+            single.plant(0, pad(centre))
+            single.measure(expected, 0)
+            grouped.measure(found, slot)
+            for name, value in expected.export().items():
+                np.testing.assert_allclose(found.export()[name], value, rtol=1e-12, atol=1e-12)
+
+
 @pytest.mark.parametrize("order", [4, 6])
 @pytest.mark.parametrize("step", [0.3, 1.0, 2.9])
 def test_taylor_error_bars_are_attained_by_counts(order, step):
@@ -141,6 +172,11 @@ def test_taylor_error_bars_are_attained_by_counts(order, step):
     assert (ratios > 0.85).all() and (ratios <= 1).all()
 
 
+@kernel
+def first_ceiling(solver: Prover, columns: Matrix) -> float:
+    return first(ceilings(solver, columns, 0))
+
+
 def iterate(solver, x, level, source, check):
     """Newton's steps with `source` as the coarsest model allowed. Returns the sources of the certificates."""
     solver.tier, used = source, set()
@@ -152,13 +188,13 @@ def iterate(solver, x, level, source, check):
         check()
         if not solver.step @ solver.step > 0:
             break
-        solver.advance(level, np.inf, False)
+        solver.advance(level, np.inf)
     return used
 
 
 def check_iterates(cs, X, y, x, source, start):
     """Minimise, then maximise from `start` times the way to the answer, checking the brackets after each step."""
-    level_set, (problem, radius) = LevelSet(cs._stream, 4), twin(cs, X, y)
+    level_set, (problem, radius) = LevelSet(cs._stream, True, True), twin(cs, X, y)
     solver = level_set.solver
     solver.prepare()
     solver.minimise(0.05, False)
@@ -173,12 +209,19 @@ def check_iterates(cs, X, y, x, source, start):
     solver.model.point[:] = solver.inner
     solver.maximise(arm, 0.1, 0.0, -np.inf, np.inf)
     if source == NEAREST and solver.modelled:
-        solver.credit = np.inf
-        solver.extend()
+        while not solver.atlas.places.filled:  # scans at one site, as if each came in a later round
+            solver.atlas.used[:] = 0
+            solver.atlas.miss(solver.model.point, 1e-6)
     solver.model.point[:] = solver.inner + start * (solver.best - solver.inner)
     level_set.begin(arm)
-    brackets = []
-    used = iterate(solver, arm, solver.level_low, source, lambda: brackets.append((solver.low, solver.high)))
+    brackets, columns = [], zeros(np.size(x), 1)
+    columns[:, 0] = arm[: np.size(x)]
+
+    def note():
+        shared = first_ceiling(solver, columns) if solver.certified else np.inf
+        brackets.append((solver.low, min(solver.high, shared)))
+
+    used = iterate(solver, arm, solver.level_low, source, note)
     if brackets:  # each end only ever moves inwards, so the tightest speak for all
         assert_holds(max(low for low, _ in brackets), min(high for _, high in brackets), x, problem, radius)
     return used
@@ -215,12 +258,16 @@ def check_kept(cs, X, y, old, more, tol):
                 kept.keep(arm)
     cs.update(X[old:], y[old:])
     agent.catch_up()
-    assert version == solver.frame.version or not kept.filled
+    assert version == solver.frame.version or not kept.directions.filled
     problem, radius = twin(cs, X, y)
-    for x in more[:4] if kept.filled else []:
+    for x in more[:4] if kept.directions.filled else []:
         if (arm := converted(solver, x)) is not None and arm.any() and not agent.set.unbounded(arm):
-            bounds.append(min(kept.bound(arm, slot) for slot in range(kept.filled)))
+            bounds.append(min(kept.bound(arm, slot) for slot in range(kept.directions.filled)))
             assert_holds(-np.inf, bounds[-1], x, problem, radius)
+            if solver.round():
+                values = np.linspace(arm @ solver.inner, solver.ball * np.linalg.norm(arm), 30)
+                least = min(kept.planes.bound(arm, value, solver.level_high, solver.ball) for value in values)
+                assert_holds(-np.inf, least, x, problem, radius)
     return bounds
 
 
@@ -235,6 +282,59 @@ def test_kept_solves_stay_tight():
     cs = ConfidenceSequence(Logistic(), dim=3, norm_bound=9.0, rule=rules.OFUGLB())
     bounds = check_kept(cs, X, y, 3000, np.eye(3), 1e-4)
     np.testing.assert_allclose(bounds, cs.interval()[1], atol=0.01)
+
+
+@pytest.mark.parametrize("family", SCREENED, ids=str)
+@pytest.mark.parametrize("S", [None, 2.1, 5.0])
+@pytest.mark.parametrize("source", [FINE, EXACT])
+def test_one_certificate_bounds_nearby_arms_closely(family, S, source):
+    X, y, _ = sample(family, 3000)
+    agent, rng = screened(cs := ConfidenceSequence(family, dim=3, norm_bound=S), X, y, 0), np.random.default_rng(0)
+    solver, (problem, radius), x, columns = agent.solver, twin(cs, X, y), np.array([0.5, 0.2, -0.6]), zeros(3, 1)
+    agent.tighten(1e-6)
+    agent.set.begin(arm := converted(solver, x))
+    agent.screen.aim(arm)
+    solver.tier = source
+    solver.maximise(arm, 1e-3, 0.0, -np.inf, np.inf)
+    for shift in [1e-3] * 3 + [0.1, 0.3, 1.0, 3.0] * 2:
+        columns[:, 0] = converted(solver, other := x + shift * rng.normal(size=3))[:3]
+        assert_bound(first_ceiling(solver, columns), other, problem, radius, 2e-3 if shift < 0.1 else np.inf)
+
+
+@pytest.fixture(scope="module", params=[(9.0, 4.0), (20.0, 19.0)], ids=["loose ball", "nearly separable"])
+def played(request):
+    """An OFULog+ that has kept many solves of a wide set, most of them from Taylor models, and the rows it saw."""
+    (S, norm), rng = request.param, np.random.default_rng(0)
+    policy, theta, rows = policies.OFULogPlus(dim=3, norm_bound=S, tol=1e-2), np.full(3, norm / 3**0.5), []
+    for offered in unit_ball(rng, 3000, 5, 3):
+        rows.append((x := offered[policy.select(offered)], outcomes(rng, Logistic(), x[None], theta)[0]))
+        policy.update(*rows[-1])
+    policy._agent.catch_up()
+    return policy, *map(np.array, zip(*rows, strict=True))
+
+
+def test_the_kept_planes_lie_below_the_loss(played):
+    policy, X, y = played
+    planes, problem = policy._agent.kept.planes.catalogue, sets.Problem(sets.Logistic(), X, y)
+    touching = policy._agent.kept.points[:, : planes.filled].T
+    near = touching + 0.05 * np.random.default_rng(0).normal(size=touching.shape)
+    points = np.vstack([touching, near, policy.cs.norm_bound * unit_ball(np.random.default_rng(1), 200, 3)])
+    points = points[np.linalg.norm(points, axis=1) <= policy.cs.norm_bound * (1 + 1e-12)]
+    gaps = [problem.excess(point) - np.max(planes.heights + point @ planes.columns) for point in points]
+    assert planes.filled > 20 and 0 <= min(gaps) < 0.1
+
+
+def test_the_planes_rule_out_just_what_a_conic_solver_does(played):
+    agent, theta = played[0]._agent, cvxpy.Variable(3)
+    planes, level, S = agent.kept.planes, agent.solver.level_high, agent.solver.ball
+    slopes, heights = (A[..., : planes.catalogue.filled] for A in (planes.catalogue.columns, planes.catalogue.heights))
+    for x in unit_ball(np.random.default_rng(2), 12, 3):
+        constraints = [(heights + theta @ slopes) / level <= 1, cvxpy.norm(theta) <= S]
+        value = cvxpy.Problem(cvxpy.Maximize(x @ theta), constraints).solve(cvxpy.CLARABEL)
+        for shift in -0.5, -0.02, 0.02, 0.5, 3:
+            bound = planes.bound(pad(x), value + shift, level, S)
+            assert bound >= value - 1e-6
+            assert bound < value + shift or not 0 < shift < S * np.linalg.norm(x) - value or value + shift < 0
 
 
 @pytest.mark.parametrize("family", SCREENED, ids=str)

@@ -10,7 +10,8 @@ from scipy import optimize
 from fastcs import Gaussian, Logistic, Multinomial, Poisson
 from fastcs._numba import Matrix, Vector, kernel
 from fastcs._numba.lanes import WIDTH, load, store, zeros
-from fastcs.engine import curvature, elementary, linalg, newton, triangular
+from fastcs.engine import curvature, elementary, linalg, prover, triangular
+from fastcs.engine.catalogue import Catalogue, enter_point, nearest
 from fastcs.engine.frame import Frame, Whitener
 from fastcs.engine.history import RECENT, History
 from fastcs.engine.hull import Hull
@@ -137,6 +138,17 @@ def test_descent_and_extent_hold_for_the_flattest_loss_that_self_concordance_all
     assert curvature.descent(a, rho, far) <= a * a or a * rho > 0.99
 
 
+@given(st.floats(0.01, 3), st.floats(0, np.pi), st.floats(1, 30), st.floats(0.1, 1))
+def test_the_aimed_descent_holds_in_every_direction(a, angle, stretch, rho):
+    """In whitened coordinates, where a step (1, 0) changes a logit by up to rho, and (0, 1) by `stretch` times less."""
+    gradient, leverages = a * np.array([np.cos(angle), np.sin(angle)]), np.array([rho, rho / stretch])
+    turns, t = np.linspace(0, 2 * np.pi, 400)[:, None], np.geomspace(1e-3, 1e4, 600)
+    U = t * np.hypot(leverages[0] * np.cos(turns), leverages[1] * np.sin(turns))
+    fall = t * a * np.cos(turns - angle) - t**2 * (np.expm1(-U) + U) / U**2
+    bound = curvature.aimed_descent(a, rho, np.inf, np.linalg.norm(leverages * gradient))
+    assert fall.max() <= bound * (1 + 1e-6) and bound <= curvature.descent(a, rho, np.inf)
+
+
 @pytest.mark.parametrize("family", LINKS, ids=str)
 @pytest.mark.parametrize("spread", [1.0, 30.0])
 def test_links(family, spread):
@@ -156,7 +168,7 @@ def test_links(family, spread):
 def test_higher_derivatives_and_their_bound(family, psi):
     link, z, out = family.link(), np.linspace(-6, 5, 16)[None], zeros(6, 16)
     link.terms(z, np.ones(16), np.ones(16), 16, out)
-    link.higher(z, 16, out)
+    link.higher(np.ones(16), np.ones(16), out)
     with mpmath.workdps(30):
         expected = np.array([list(mpmath.diffs(psi, point, 6))[2:] for point in z[0]], float).T
     np.testing.assert_allclose(out[2:], expected[:4], rtol=1e-11)
@@ -168,7 +180,7 @@ def test_higher_derivatives_and_their_bound(family, psi):
 def test_scan(family, size):
     X, y, theta = sample(family, 150, size)
     X, y = np.vstack([X, X[:30]]), np.append(y, y[:30])
-    scan, model = Scan(Frame(history_of(X, y), family.logits), family.link()), newton.Quadratic(theta.size)
+    scan, model = Scan(Frame(history_of(X, y), family.logits), family.link()), prover.Quadratic(theta.size)
     model.point[:] = pad(theta)
     for start, rows in (0, slice(None)), (64, slice(64, 150)):
         scan.measure(model, start, 150)
@@ -227,21 +239,25 @@ def test_the_cone_against_a_linear_programme(family, dim, n, whole, seed):
 
 
 @sizes
-@pytest.mark.parametrize("count", [1, 8, 13])
-def test_nearest_column(size, count):
-    rng = np.random.default_rng(size)
-    columns, x = rng.normal(size=(size, 16)), rng.normal(size=size)
-    squares = np.sum((columns.T - x) ** 2, axis=1)[:count]
-    assert linalg.nearest(columns, count, pad(x)) == (squares.argmin(), pytest.approx(squares.min()))
+@pytest.mark.parametrize("count", [1, 8, 13, 32, 100])
+def test_nearest_entry(size, count):
+    rng, catalogue = np.random.default_rng(size), Catalogue(size, 100)
+    points, slots = rng.normal(size=(count, size)), rng.permutation(100)[:count]
+    assert nearest(catalogue, pad(points[0])) == (-1, np.inf)
+    for slot, point in zip(slots, points, strict=True):
+        enter_point(catalogue, slot, pad(point))
+    for x in rng.normal(size=(20, size)):
+        gaps = np.linalg.norm(points - x, axis=1)
+        assert nearest(catalogue, pad(x)) == (slots[gaps.argmin()], pytest.approx(gaps.min()))
 
 
 @sizes
 @pytest.mark.parametrize("scale", [1e-4, 1.0])
 def test_the_uncertain_share_bounds_the_remainder(size, scale):
     A, B = np.random.default_rng(size).normal(size=(2, 2 * size + 2, size))
-    solver, H, R = newton.Newton(size, 1.0), A.T @ A, scale * B.T @ B
+    solver, H, R = prover.Prover(size, 1.0), A.T @ A, scale * B.T @ B
     solver.model.remainder[:], solver.model.error, solver.model.slope_error = matrix(R), 1.0, 2.0
     linalg.invert(solver.inverse, matrix(H), 0.0, solver.metric)
     shares = np.linalg.eigvals(np.linalg.solve(H, R)).real
-    assert shares.max() * (1 - 1e-12) <= newton.uncertain_share(solver) <= shares.sum() * (1 + 1e-12)
-    assert newton.plain_vagueness(solver) ** 2 >= 2 * np.linalg.norm(R, 2) * (1 - 1e-12)
+    assert shares.max() * (1 - 1e-12) <= prover.uncertain_share(solver) <= shares.sum() * (1 + 1e-12)
+    assert prover.plain_vagueness(solver) ** 2 >= 2 * np.linalg.norm(R, 2) * (1 - 1e-12)

@@ -9,7 +9,7 @@ import fastcs
 from fastcs import ConfidenceSequence, Environment, Gaussian, Logistic, Poisson, arms, policies, rules
 from fastcs.engine.interfaces import Agent
 from fastcs.simulation.environment import Seeds
-from tests.cases import assert_exact, fitted, sample, twin, unit_ball
+from tests.cases import assert_exact, fitted, outcomes, sample, twin, unit_ball
 
 pytestmark = pytest.mark.filterwarnings("error")
 ROUNDS, COUNT, LOGISTIC = 3000, 6, Logistic()
@@ -30,6 +30,8 @@ def offers(kind, dim):
         return np.concatenate([fresh[:, :3], fresh[:, :2], fresh[:, 2:3] * (1 - 1e-7)], axis=1)
     if kind in ("fixed", "jittered"):
         return 0.98 * fresh[0] + (0.01 if kind == "jittered" else 0) * fresh
+    if kind == "nearly tied":
+        return 0.999 * fresh[:, :1] + 0.001 * fresh
     if kind == "intercept":
         fresh[..., 0] = 1
         return fresh / np.sqrt(2)
@@ -115,9 +117,9 @@ def test_unknown_sigma(S):
         (20.0, diagonal(1), "fresh"),
         (20.0, diagonal(19), "fresh"),
         (9.0, [-7.5, 1, 1], "intercept"),
-        *[(5.0, diagonal(4), kind) for kind in ("fixed", "duplicated", "jittered", "one-hot")],
+        *[(5.0, diagonal(4), kind) for kind in ("fixed", "duplicated", "jittered", "one-hot", "nearly tied")],
     ],
-    ids=["loose bound", "nearly separable", "rare outcomes", "fixed", "duplicated", "jittered", "one-hot"],
+    ids=["loose bound", "nearly separable", "rare outcomes", "fixed", "duplicated", "jittered", "one-hot", "tied"],
 )
 def test_hard_problems(make, S, theta, kind):
     check_run(make(S=S), theta, kind)
@@ -198,3 +200,37 @@ def test_the_ball_alone_decides_among_many_arms_before_any_row():
     policy = policies.OFULogPlus(dim=2, norm_bound=3)
     assert policy.select(offered) == np.linalg.norm(offered, axis=1).argmax()
     assert policy._agent.solver.evaluations.sum() < 10
+
+
+@pytest.mark.parametrize("make", [plus, optimistic])
+@pytest.mark.parametrize("winner", [0, 254, 255, 256, 600, 999])
+def test_the_best_of_a_thousand_arms_that_tie(make, winner):
+    X, y, theta = sample(Logistic(), 500)
+    policy = make()
+    policy.update(X, y)
+    offered = theta / 2 + unit_ball(np.random.default_rng(1), 1000, 3) / 2
+    bounds = policy.cs.track(X[:1], y[:1], offered, tol=1e-9)[1][0]
+    offered *= (0.5 + 2e-6 * (np.arange(1000) == winner))[:, None] / bounds[:, None]
+    assert policy.select(offered) == winner
+
+
+def test_nearly_tied_arms_share_their_solves():
+    X, y, theta = sample(Logistic(), 500)
+    policy, offered = plus(), theta / 3 + 1e-3 * unit_ball(np.random.default_rng(1), 200, 3)
+    policy.update(X, y)
+    values, before = policy.cs.track(X[:1], y[:1], offered, tol=1e-9)[1][0], effort(policy)
+    assert values[policy.select(offered)] >= values.max() - 1e-6
+    assert effort(policy) - before < 30
+
+
+def test_a_feature_that_stays_separated_does_not_make_each_round_read_the_rows():
+    rng, policy, theta = np.random.default_rng(0), optimistic(S=None), np.array([-20.0, 1, 1])
+    offered = unit_ball(rng, ROUNDS, COUNT, 3)
+    offered[..., 0] = (np.arange(ROUNDS) == 10)[:, None]
+    X, y = np.empty((ROUNDS, 3)), np.empty(ROUNDS)
+    for t in range(ROUNDS):
+        X[t] = offered[t, policy.select(offered[t])]
+        y[t] = outcomes(rng, Logistic(), X[t, None], theta)[0]
+        policy.update(X[t], y[t])
+    assert policy.cs.separated and policy._agent.solver.scanned < 0.3 * ROUNDS**2
+    assert_exact(policy, *twin(policy.cs, X, y), offered[0], policy.select(offered[0]))

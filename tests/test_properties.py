@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastcs import Logistic, Multinomial, Poisson, policies
-from tests.cases import SCALAR, assert_exact, assert_matches_twin, cases, fitted, sample, twin
+from fastcs import Logistic, Multinomial, Poisson, policies, rules
+from tests.cases import SCALAR, Case, assert_exact, assert_matches_twin, cases, fitted, sample, twin
 
 # The generated outcomes need not respect the norm bound.
 pytestmark = pytest.mark.filterwarnings("error", "ignore::fastcs.ModelWarning")
@@ -19,6 +19,22 @@ def directions(cs, rows):
     """A coefficient, and a new row's logit."""
     shape = cs.family.shape(cs.dim)
     return np.array([np.eye(np.prod(shape))[-1].reshape(shape), np.broadcast_to(rows[0], shape)])
+
+
+# Logits of millions, where the loss is nearly piecewise linear, and a start far up an exponential.
+HARD = [
+    Case((Multinomial(3), rules.OFUGLB()), 11, 11, 50.0, 0.5, {"dependent", "scaled", "rare"}, 3237655835),
+    Case((Multinomial(3), rules.OFUGLB()), 12, 30, 50.0, 0.05, {"large", "scaled", "offset"}, 188850806),
+    Case((Poisson(), rules.OFUGLB()), 22, 29, 50.0, 0.05, {"steep", "scaled", "offset"}, 637781132),
+    Case((Poisson(), rules.Mixture()), 30, 21, 50.0, 0.5, {"repeated", "scaled", "offset"}, 1766322037),
+    Case((Logistic(), rules.Mixture()), 19, 17, 5.0, 1e-12, {"repeated", "scaled", "offset"}, 280508210),
+    Case((Poisson(), rules.Mixture()), 29, 300, None, 0.05, {"sparse", "scaled", "rare"}, 4013564701),
+]
+
+
+@pytest.mark.parametrize("case", HARD, ids=lambda case: str(case.seed))
+def test_cases_that_defeat_plain_newton_steps(case):
+    test_never_too_narrow.hypothesis.inner_test(case)
 
 
 @given(cases())

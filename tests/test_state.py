@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fastcs._numba.lanes import address, aligned
-from fastcs.engine.newton import Quadratic
+from fastcs.engine.prover import Quadratic
 
 
 @pytest.mark.parametrize("shape", [(0,), (1,), (3, 8), (2, 0, 8), (300, 128)])

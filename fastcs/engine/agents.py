@@ -6,12 +6,13 @@ from collections.abc import Callable
 import numpy as np
 
 from fastcs._numba import Matrix, Vector, inline, interpret, method
-from fastcs._numba.lanes import WIDTH, iota, largest, load, maximum, splat, store, where, zeros
+from fastcs._numba.lanes import WIDTH, iota, largest, load, maximum, splat, where
 from fastcs.engine.ascent import Compass
 from fastcs.engine.history import Record
 from fastcs.engine.interfaces import Agent, Region, Stream
 from fastcs.engine.linalg import dot
-from fastcs.engine.newton import ROUNDING
+from fastcs.engine.prover import in_ball
+from fastcs.engine.row import Row, row_loss
 
 
 @inline
@@ -24,12 +25,6 @@ def best(scores: Vector, count: int, skip: int) -> tuple[int, float]:
         top, place = maximum(values, top), where(values > top, here, place)
     value = largest(top)
     return int(-largest(where(top >= value, -place, -math.inf))), value
-
-
-@inline
-def gather(out: Vector, columns: Matrix, dim: int, place: int) -> None:
-    for j in range(dim):
-        out[j] = columns[j, place]
 
 
 @inline
@@ -77,7 +72,7 @@ class SetAgent(Agent):
     @method
     def covers(self) -> bool:
         self.fit()
-        return in_ball(self) and self.region.loss(self.truth) <= self.region.level
+        return in_ball(self.truth, self.stream.ball) and self.region.loss(self.truth) <= self.region.level
 
     @method
     def radius(self) -> float:
@@ -102,11 +97,6 @@ def steer(agent: SetAgent, out: Vector, exact: bool) -> None:
     agent.compass.unsettled = 0
 
 
-@inline
-def in_ball(agent: SetAgent) -> bool:
-    return dot(agent.truth, agent.truth) <= agent.stream.ball**2 * (1 + 10 * ROUNDING)
-
-
 class RecordAgent(SetAgent):
     """Keeps a running loss for the watched parameter, so that testing coverage needs no pass over the history."""
 
@@ -115,16 +105,11 @@ class RecordAgent(SetAgent):
     truth_loss: float
     known_floor: float  # a lower bound on the least loss; an old one serves, because losses are not negative
     known_ridge: float  # and on the ridge fit's
-    z: Matrix  # for one row
-    terms: Matrix
-    outcome: Vector
-    ones: Vector
+    row: Row
 
     def __init__(self, record: Record, new_region: Callable[[], Region], radius_scale: float) -> None:
-        K = record.link.logits
-        super().__init__(record, K, new_region, radius_scale)
-        self.record, self.z, self.terms = record, zeros(K, 1), zeros(1 + K + K * (K + 1) // 2, 1)
-        self.outcome, self.ones = zeros(1), zeros(1) + 1
+        super().__init__(record, record.link.logits, new_region, radius_scale)
+        self.record, self.row = record, Row(record.link, record.dim)
 
     def watch(self) -> None:
         """Start the running loss, once `truth` is set."""
@@ -136,15 +121,7 @@ class RecordAgent(SetAgent):
 
     @method
     def observe(self, x: Vector, y: float) -> None:
-        self.record.observe(x, y)
-        self.n = self.record.n
-        if self.watching:
-            for k in range(len(self.z)):
-                logit = 0.0
-                for j in range(self.dim):
-                    logit += x[j] * self.truth[k * self.dim + j]
-                store(self.z, k, 0, splat(logit))
-            self.truth_loss += one_row(self, y)
+        observe_record(self, x, y)
 
     @method
     def covers(self) -> bool:
@@ -158,12 +135,20 @@ class RecordAgent(SetAgent):
         if loss > share * level + (1 - share) * self.known_floor:
             self.fit()
             level, self.known_floor = self.region.level, self.region.floor - 1e-3
-            return in_ball(self) and loss <= level
-        return in_ball(self)
+            return in_ball(self.truth, self.stream.ball) and loss <= level
+        return in_ball(self.truth, self.stream.ball)
 
     @method
     def radius(self) -> float:
         return fitted_radius(self)
+
+
+@inline
+def observe_record(agent: RecordAgent, x: Vector, y: float) -> None:
+    agent.record.observe(x, y)
+    agent.n = agent.record.n
+    if agent.watching:
+        agent.truth_loss += row_loss(agent.row, agent.truth, x, y)
 
 
 @inline
@@ -174,11 +159,3 @@ def fitted_radius(agent: RecordAgent) -> float:
         return agent.radius_scale * threshold.relative
     fit_region(agent, 1e-2)
     return agent.region.level - agent.region.floor
-
-
-@inline
-def one_row(agent: RecordAgent, y: float) -> float:
-    """Fill in the agent's `terms` for its logits `z` and an outcome, and return the loss."""
-    store(agent.outcome, 0, splat(y))
-    agent.record.link.terms(agent.z, agent.outcome, agent.ones, 1, agent.terms)
-    return agent.terms[0, 0]

@@ -152,7 +152,6 @@ class Ascent(Compass):
         solver = self.set.solver
         solver.frame.direction(self.direction, x)
         self.set.begin(self.direction)
-        solver.recurring = True
         self.screen.aim(self.direction)
         self.unsettled += not solver.maximise(self.direction, ACCURACY, 0.0, -math.inf, math.inf)
         solver.frame.parameter(self.theta, solver.trial)

@@ -28,6 +28,16 @@ def descent(a: float, rho: float, far: float) -> float:
 
 
 @inline
+def aimed_descent(a: float, rho: float, far: float, stride: float) -> float:
+    """`descent`, knowing too that the Newton step changes no logit by more than `stride`.
+
+    That is tighter if the gradient points away from the flattest direction, which is the one that sets rho.
+    """
+    s = (a * rho + stride) / 2
+    return min(descent(a, rho, far), a * a / (2 * (1 - s)) if s < 1 else math.inf)
+
+
+@inline
 def extent(a: float, rho: float, far: float, rise: float) -> float:
     """With a, rho and far as for `descent`: the most that a logit can change while the function rises by `rise`."""
     rise = max(rise, 0.0)

@@ -1,4 +1,4 @@
-"""exp and log across lanes, to a few units in the last place. The C library's versions do not vectorise."""
+"""Arithmetic to a few units in the last place: long sums, and exp and log across lanes, which the C library lacks."""
 
 import math
 
@@ -8,6 +8,14 @@ from fastcs._numba.lanes import Lanes, exponent, maximum, minimum, power_of_two,
 # log 2 in two parts, the first short enough that its product with an exponent is exact.
 _LOG2_HEAD, _LOG2_TAIL = 6.93147180369123816490e-01, 1.90821492927058770002e-10
 EXP_LIMIT = 600.0  # exp clamps its argument here, which leaves room to multiply and add without overflow
+
+
+@inline
+def compensated(rounded: float, lost: float, term: float) -> tuple[float, float]:
+    """Add a term to the sum rounded + lost, whose error then does not grow with the number of terms."""
+    after = rounded + term
+    taken = after - rounded
+    return after, lost + ((rounded - (after - taken)) + (term - taken))
 
 
 @inline

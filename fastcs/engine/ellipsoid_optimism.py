@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 from fastcs._numba import Vector, method
 from fastcs._numba.lanes import WIDTH, load, minimum, splat, sqrt, store, zeros
-from fastcs.engine.agents import SetAgent, best, first_copy, gather, steer
+from fastcs.engine.agents import SetAgent, best, first_copy, steer
 from fastcs.engine.ascent import GaussianCompass
 from fastcs.engine.cut import outer_radius
 from fastcs.engine.gaussian import GaussianRegion, Moments, spans
 from fastcs.engine.interfaces import Region
-from fastcs.engine.linalg import fill
+from fastcs.engine.linalg import fill, gather
 
 
 class GaussianOptimist(SetAgent):

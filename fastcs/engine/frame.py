@@ -69,6 +69,8 @@ class Whitener(Frame):
     hull: Hull
     basis: Matrix  # T^T
     spare: Matrix
+    given: Matrix  # one direction as a column,
+    image: Matrix  # and converted
     x: Vector
     z: Vector
 
@@ -76,6 +78,7 @@ class Whitener(Frame):
         super().__init__(history, logits)
         dim = history.dim
         self.scale, self.x, self.z = scale, zeros(dim), zeros(dim)
+        self.given, self.image = zeros(2, dim, 1)
         self.hull, self.basis, self.spare = Hull(history, 1 / scale), zeros(dim, dim), zeros(dim, dim)
 
     def grow(self) -> None:
@@ -135,13 +138,15 @@ class Whitener(Frame):
 
     @method
     def direction(self, out: Vector, x: Vector) -> bool:
+        """It is rounded just as a row is. In a long set, any difference would be worth a great deal."""
         copy(out, x)
         dim, spanned = self.history.dim, True
         for k in range(self.logits * self.whitened):
             for j in range(dim):
-                self.x[j] = x[k * dim + j]
+                self.x[j] = self.given[j, 0] = x[k * dim + j]
+            self.transform(self.image, self.given, 0, 1)
             for i in range(dim):
-                out[k * dim + i] = dot(row(self.basis, i), self.x)
+                out[k * dim + i] = self.image[i, 0]
             spanned &= self.complete or whiten(self.z, self.hull.factor, self.x)
         return spanned
 

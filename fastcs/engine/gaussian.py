@@ -9,7 +9,7 @@ from fastcs._numba.lanes import WIDTH, Lanes, load, row, splat, sqrt, store, whe
 from fastcs.engine.cut import Cut
 from fastcs.engine.interfaces import SWEEP_TOLERANCE, Region, Stream, Threshold, count_row
 from fastcs.engine.linalg import copy, dot
-from fastcs.engine.newton import ROUNDING
+from fastcs.engine.prover import ROUNDING
 from fastcs.engine.triangular import RANK_TOLERANCE, insert, unwhiten, whiten
 
 

@@ -32,8 +32,8 @@ class Link(State):
         """
 
     @method
-    def higher(self, z: Matrix, length: int, out: Matrix) -> None:
-        """After `terms`, for one logit: put the third, fourth and fifth derivatives in rows 3 to 5."""
+    def higher(self, y: Vector, count: Vector, out: Matrix) -> None:
+        """After `terms` for all the columns and one logit: put the derivatives of orders 3 to 5 in those rows."""
 
     @method
     def constant(self, y: float) -> float:

@@ -6,7 +6,7 @@ from fastcs._numba import State, Vector, method
 from fastcs._numba.lanes import zeros
 from fastcs.engine.history import Record
 from fastcs.engine.linalg import copy, dot
-from fastcs.engine.newton import ROUNDING, corner
+from fastcs.engine.prover import ROUNDING, confined, corner
 from fastcs.engine.recession import Cone
 from fastcs.engine.solver import COARSE, Solver
 
@@ -22,13 +22,23 @@ class LevelSet(State):
     own_level: float  # an upper bound on the rule's level, before it is raised to clear the floor
     corner: Vector
 
-    def __init__(self, record: Record, slots: int) -> None:
-        self.record, self.solver = record, Solver(record, record.ball, record.ball, slots)
+    def __init__(self, record: Record, modelled: bool, adaptive: bool = False) -> None:
+        self.record, self.solver = record, Solver(record, record.ball, record.ball, modelled, adaptive)
         self.corner, self.ridged = zeros(len(self.solver.inner)), record.threshold.ridge > 0
         if self.ridged:
-            self.ridge = Solver(record, math.inf, min(record.ball, record.threshold.ridge**-0.5), slots)
+            self.ridge = Solver(record, math.inf, min(record.ball, record.threshold.ridge**-0.5), modelled)
         if record.ball == math.inf:
             self.cone = Cone(self.solver.scan)
+
+    @method
+    def settle(self, confidence: float) -> None:
+        """Bring the threshold up to date, and give the solvers its penalties."""
+        threshold = self.record.threshold
+        threshold.settle(self.record.n, confidence)
+        if threshold.penalty > 0:
+            self.solver.penalty = threshold.penalty
+        if self.ridged:
+            self.ridge.penalty = threshold.ridge
 
     @method
     def bracket(self, scale: float) -> None:
@@ -53,7 +63,7 @@ class LevelSet(State):
     @method
     def unbounded(self, x: Vector) -> bool:
         """For a direction that the rows span, in the frame's coordinates. See `Cone.unbounded`."""
-        return self.solver.ball == math.inf and not self.solver.bounded and self.cone.unbounded(x)
+        return not confined(self.solver) and self.cone.unbounded(x)
 
     @method
     def begin(self, x: Vector) -> None:

@@ -10,7 +10,7 @@ from fastcs.engine.hull import Hull
 from fastcs.engine.interfaces import SWEEP_TOLERANCE, Region
 from fastcs.engine.level_set import LevelSet
 from fastcs.engine.linalg import copy, copy_root, dot, fill, inverse_trace, trace
-from fastcs.engine.newton import Quadratic
+from fastcs.engine.prover import Quadratic, confined
 from fastcs.engine.scan import Scan
 from fastcs.engine.solver import COARSE, EXACT, Solver
 from fastcs.engine.sweep import Sweep
@@ -58,7 +58,7 @@ class Fit(State):
                 if rows >> shift >= BLOCK * (4 if shift else 1):
                     solver.rows = rows >> shift
                     self.restart(1e-2)
-                    if solver.bounded or solver.ball < math.inf or not shift:
+                    if confined(solver) or not shift:
                         copy(self.anchor, solver.inner)
             solver.rows, solver.reach, solver.far = history.size, reach, far
             if rows:
@@ -96,7 +96,7 @@ class LikelihoodRegion(Region):
     def __init__(self, record: Record) -> None:
         size = record.dim * record.link.logits
         super().__init__(record, size)
-        self.set = LevelSet(record, 1)
+        self.set = LevelSet(record, True)
         self.main = Fit(self.set.solver)
         if self.set.ridged:
             self.ridge = Fit(self.set.ridge)
@@ -109,10 +109,8 @@ class LikelihoodRegion(Region):
     @method
     def fit(self, confidence: float, tol: float) -> None:
         solver, stream, base = self.set.solver, self.stream, self.base
-        stream.threshold.settle(stream.n, confidence)
+        self.set.settle(confidence)
         gap = 0.03 * tol * min(stream.confidence, 10.0)  # the radius is at least the confidence
-        if stream.threshold.penalty > 0:
-            solver.penalty = stream.threshold.penalty
         # A level that does not rest on the floor leaves the fit only to give loose bounds their centre.
         rough = tol >= SWEEP_TOLERANCE and stream.threshold.absolute > -math.inf and self.radius_scale == 1
         changed = self.main.run(_ROUGH_GAP if rough else gap)
@@ -133,10 +131,8 @@ class LikelihoodRegion(Region):
             copy_root(self.inverse, 0, solver.inverse)
             for i in range(len(base.hessian)):
                 copy(row(base.hessian, i), row(solver.model.hessian, i))
-        if self.set.ridged:
-            self.set.ridge.penalty = stream.threshold.ridge
-            if self.ridge.run(gap):
-                self.unsettled += not self.ridge.settled
+        if self.set.ridged and self.ridge.run(gap):
+            self.unsettled += not self.ridge.settled
         self.set.bracket(self.radius_scale)
         self.floor = solver.floor_high
         self.level = solver.level_low = solver.level_high
@@ -192,8 +188,4 @@ class LikelihoodRegion(Region):
 
     @method
     def loss(self, theta: Vector) -> float:
-        size, value, lost = self.set.record.history.size, 0.0, 0.0
-        for block in range((size + BLOCK - 1) // BLOCK):
-            part = self.plain.block(theta, block, min(BLOCK, size - block * BLOCK)) - lost
-            value, lost = value + part, ((value + part) - value) - part
-        return value + self.stream.threshold.penalty * dot(theta, theta) / 2
+        return self.plain.loss(theta) + self.stream.threshold.penalty * dot(theta, theta) / 2

@@ -3,7 +3,7 @@
 import math
 
 from fastcs._numba import Matrix, Tensor, Vector, inline, kernel
-from fastcs._numba.lanes import WIDTH, Lanes, add_tile, iota, largest, load, minimum, row, splat, store, total, where
+from fastcs._numba.lanes import WIDTH, Lanes, add_tile, iota, load, row, splat, store, total, where
 
 PIVOT_FLOOR = 1e-14  # relative to the diagonal entry; a smaller pivot is rounding error
 
@@ -17,12 +17,29 @@ def dot(a: Vector, b: Vector) -> float:
 
 
 @inline
+def dots(x: Vector, columns: Matrix, s: int) -> Lanes:
+    """x times each of the columns from s on."""
+    sums = splat(0.0)
+    for j in range(len(columns)):
+        sums += x[j] * load(columns, j, s)
+    return sums
+
+
+@inline
 def weighted(metric: Vector, a: Vector, b: Vector) -> float:
     """sum metric a b."""
     sums = splat(0.0)
     for j in range(0, len(a), WIDTH):
         sums += load(metric, j) * load(a, j) * load(b, j)
     return total(sums)
+
+
+@inline
+def distance(a: Vector, b: Vector) -> float:
+    sums = splat(0.0)
+    for j in range(0, len(a), WIDTH):
+        sums += (load(a, j) - load(b, j)) * (load(a, j) - load(b, j))
+    return math.sqrt(total(sums))
 
 
 @inline
@@ -196,16 +213,9 @@ def add_products(C: Matrix, A: Matrix, rows: int, B: Matrix, columns: int, lengt
 
 
 @inline
-def nearest(columns: Matrix, count: int, x: Vector) -> tuple[int, float]:
-    """Which of the first `count` columns is nearest to x, and its squared distance; (-1, inf) if there are none."""
-    least, place = splat(math.inf), splat(-1.0)
-    for s in range(0, count, WIDTH):
-        square = where(iota() < count - s, 0.0, math.inf)
-        for j in range(len(columns)):
-            square += (load(columns, j, s) - x[j]) * (load(columns, j, s) - x[j])
-        least, place = minimum(square, least), where(square < least, iota() + s, place)
-    result = -largest(-least)
-    return int(largest(where(least <= result, place, -1.0))), result
+def gather(out: Vector, columns: Matrix, dim: int, place: int) -> None:
+    for j in range(dim):
+        out[j] = columns[j, place]
 
 
 @inline

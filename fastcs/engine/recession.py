@@ -15,6 +15,7 @@ from fastcs.engine.scan import Scan
 from fastcs.engine.triangular import insert, unwhiten
 
 CONE_TOLERANCE = 1e-10  # a direction within this angle of the cone counts as inside it
+_NEAR = 0.05
 
 
 class Cone(State):
@@ -59,7 +60,10 @@ class Cone(State):
 
     @method
     def steepest(self) -> float:
-        """Put the generator nearest in angle to the residual after the active ones, and return its cosine."""
+        """Put a generator near in angle to the residual after the active ones, and return its cosine.
+
+        It is the nearest, unless an early one is near enough: most directions are bounded by the first few rows.
+        """
         scan, history, length = self.scan, self.scan.frame.history, 1e13
         dim, K, out, best = history.dim, len(scan.z), row(self.generators, self.active), 0.0
         # So far along the residual, each row's gradient has reached the edge of its range.
@@ -80,6 +84,8 @@ class Cone(State):
                     for k in range(K):
                         for j in range(dim):
                             out[k * dim + j] = scan.terms[1 + k, s] * X[j, s] / norm
+            if best > _NEAR * length:
+                break
         return best / length
 
     @method

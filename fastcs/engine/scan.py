@@ -1,18 +1,32 @@
 """Exact passes over the history."""
 
+import numpy as np
+
 from fastcs._numba import Matrix, State, Tensor, Vector, inline, method
 from fastcs._numba.lanes import WIDTH, load, row, splat, store, total, zeros
+from fastcs.engine.elementary import compensated
 from fastcs.engine.frame import Frame, covariates
 from fastcs.engine.history import BLOCK
 from fastcs.engine.interfaces import Link
 from fastcs.engine.linalg import add_products, fill
-from fastcs.engine.newton import Quadratic
+from fastcs.engine.prover import Quadratic
 
 
 @inline
 def project(out: Vector, columns: Matrix, point: Vector, offset: int, dim: int, length: int) -> None:
     """out[s] = point[offset : offset + dim] . columns[:dim, s]."""
-    for s in range(0, length, WIDTH):
+    whole = length & -(4 * WIDTH)
+    for s in range(0, whole, 4 * WIDTH):
+        a = b = c = d = splat(0.0)
+        for j in range(dim):
+            entry = splat(point[np.uint64(offset + j)])
+            a, b = a + entry * load(columns, j, s), b + entry * load(columns, j, s + WIDTH)
+            c, d = c + entry * load(columns, j, s + 2 * WIDTH), d + entry * load(columns, j, s + 3 * WIDTH)
+        store(out, s, a)
+        store(out, s + WIDTH, b)
+        store(out, s + 2 * WIDTH, c)
+        store(out, s + 3 * WIDTH, d)
+    for s in range(whole, length, WIDTH):
         sums = splat(0.0)
         for j in range(dim):
             sums += point[offset + j] * load(columns, j, s)
@@ -50,6 +64,22 @@ class Scan(State):
         return total(sums)
 
     @method
+    def higher(self, block: int) -> None:
+        """After `block` for a whole one: add the higher derivatives to `terms`."""
+        history = self.frame.history
+        self.link.higher(
+            row(history.blocks, block, history.dim), row(history.blocks, block, history.dim + 1), self.terms
+        )
+
+    @method
+    def loss(self, point: Vector) -> float:
+        """That of all the rows."""
+        size, value, lost = self.frame.history.size, 0.0, 0.0
+        for start in range(0, size, BLOCK):
+            value, lost = compensated(value, lost, self.block(point, start // BLOCK, min(BLOCK, size - start)))
+        return value + lost
+
+    @method
     def measure(self, model: Quadratic, start: int, stop: int) -> None:
         """Make the model exact for a range of stored rows, which starts a block and ends one or the history."""
         dim, K, terms, scaled, sums = self.frame.history.dim, len(self.z), self.terms, self.scaled, self.sums
@@ -59,8 +89,7 @@ class Scan(State):
         value = lost = 0.0
         for block in range(start // BLOCK, (stop + BLOCK - 1) // BLOCK):
             length, X = min(BLOCK, stop - block * BLOCK), covariates(self.frame, block)
-            part = self.block(model.point, block, length) - lost
-            value, lost = value + part, ((value + part) - value) - part
+            value, lost = compensated(value, lost, self.block(model.point, block, length))
             pair = 0
             for k in range(K):
                 for other in range(k + 1):
@@ -71,7 +100,7 @@ class Scan(State):
                         store(scaled, dim, s, load(terms, 1 + k, s))
                     add_products(row(sums, pair), scaled, dim + (other == k), X, dim, length, True)
                     pair += 1
-        model.value, model.error, model.slope_error = value, 0.0, 0.0
+        model.value, model.error, model.slope_error = value + lost, 0.0, 0.0
         H, pair = model.hessian, 0
         for k in range(0, K * dim, dim):
             for other in range(0, k + 1, dim):

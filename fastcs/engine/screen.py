@@ -12,6 +12,7 @@ from fastcs.engine.linalg import (
     combine,
     copy,
     dot,
+    dots,
     form,
     from_white,
     inverse_error,
@@ -21,7 +22,7 @@ from fastcs.engine.linalg import (
     to_white,
     weighted,
 )
-from fastcs.engine.newton import ROUNDING, Quadratic, attain, confine
+from fastcs.engine.prover import ROUNDING, Quadratic, attain, confine
 from fastcs.engine.solver import Solver
 
 
@@ -45,6 +46,7 @@ class Screen(State):
     value: float  # loss + multiplier |anchor|^2 / 2
     centre: Vector  # the outer ellipsoid is centre + radius inverse^(1/2) (unit ball)
     radius: float
+    span: float  # no point of it is further than this from the anchor, in the norm of the matrix inverted
     extent: float  # over the set, no logit is further than this from its value at the anchor
     slope: Vector
     spare: Vector
@@ -111,14 +113,15 @@ class Screen(State):
         solver, a, rho = self.solver, self.decrement, math.sqrt(self.leverage) * self.blur
         rise = solver.level_high - bottom(self)
         U = extent(a, rho, solver.far if self.multiplier > 0 else math.inf, rise)
-        self.extent = self.radius = math.inf
+        self.extent = self.radius = self.span = math.inf
         copy(self.centre, self.model.point)
         if U < 1e6:
             soft = 1.0
             for _ in range(2):
                 soft = 1 / stiffness(-U)
                 self.radius = math.sqrt(max(soft * (soft * a * a + 2 * rise), 0.0)) * self.blur
-                U = min(U, rho * (soft * a + self.radius))
+                self.span = soft * a + self.radius
+                U = min(U, rho * self.span)
             self.extent = U
             combine(self.centre, 1.0, self.centre, -soft, self.step)
 
@@ -137,15 +140,10 @@ class Screen(State):
             depth = (ball * math.sqrt(norm) - norm) / (r * width)  # of the plane, in units of the ellipsoid
             combine(normal, 1 / width, normal, 0.0, normal)
         for s in range(0, count, WIDTH):
-            mean = splat(0.0)
-            for j in range(len(arms)):
-                mean += centre[j] * load(arms, j, s)
-            square = inverse_forms(self.inverse, arms, s)
+            mean, square = dots(centre, arms, s), inverse_forms(self.inverse, arms, s)
             reach = sqrt(square)
             if abs(depth) < 1:
-                facing = splat(0.0)
-                for j in range(len(arms)):
-                    facing += normal[j] * load(arms, j, s)
+                facing = dots(normal, arms, s)
                 rim = sqrt(maximum(square * (1 + 1e-12) - facing * facing, 0.0) * (1 - depth * depth))
                 reach = where(facing > depth * reach, depth * facing + rim, reach)
             bound = where(square > 0.0, mean + r * reach, mean)

@@ -4,12 +4,14 @@ import math
 
 import numpy as np
 
-from fastcs._numba import Indices, Vector, inline, kernel, method
-from fastcs._numba.lanes import WIDTH, load, row, splat, store, total
+from fastcs._numba import Indices, Vector, method
+from fastcs._numba.lanes import WIDTH, load, row, store
+from fastcs.engine.atlas import Atlas
 from fastcs.engine.frame import PLAIN_LOGITS, Frame, Whitener
 from fastcs.engine.history import BLOCK, Record
-from fastcs.engine.linalg import dot, fill, nearest, trace, weighted
-from fastcs.engine.newton import ROUNDING, Newton
+from fastcs.engine.linalg import distance, dot, fill, trace, weighted
+from fastcs.engine.newton import Newton
+from fastcs.engine.prover import ROUNDING
 from fastcs.engine.scan import Scan
 from fastcs.engine.taylor import Taylor
 
@@ -23,9 +25,9 @@ _HORIZON = 100.0  # with no ball, a loss too flat to certify is followed this ma
 class Solver(Newton):
     """The loss is the record's, plus penalty |theta|^2 / 2. Points are in the coordinates of `frame`.
 
-    `scale` is the size of a plausible parameter, or inf. With one slot, answers depend only on the rows and on where
-    the central models stand. With more, the solver is `adaptive`: it adds models where it has to scan, and brings a
-    model up to date only once scans have cost as much as that would.
+    `scale` is the size of a plausible parameter, or inf. Unless the solver is `adaptive`, answers depend only on the
+    rows and on where the central models stand. If it is, it adds models where it has to scan, and brings a model up to
+    date only once scans have cost as much as that would.
     """
 
     record: Record
@@ -37,28 +39,28 @@ class Solver(Newton):
     modelled: bool  # whether `coarse` and `fine` exist,
     centred: bool  # and have a centre
     adaptive: bool
-    recurring: bool  # whether solves like the current one are likely to come again
     coarse: Taylor
     fine: Taylor
-    planted: int  # slots of `fine` in use
-    used: Indices  # when each was last read
-    credit: float  # rows scanned, less what was spent on models
-    evaluations: Indices  # how many came from each source, then how many of the scans were for want of credit
+    atlas: Atlas  # if it is adaptive
+    near: float  # a model would have to be this near to improve on those last tried; 0 if one was too dear
+    evaluations: Indices  # how many came from each source
     scanned: int  # rows, in all
 
-    def __init__(self, record: Record, ball: float, scale: float, slots: int = 1) -> None:
+    def __init__(self, record: Record, ball: float, scale: float, modelled: bool, adaptive: bool = False) -> None:
         dim, logits = record.dim, record.link.logits
         super().__init__(dim * logits, ball)
         plain = scale * record.norm_limit < PLAIN_LOGITS / 2
         self.frame = Frame(record.history, logits) if plain else Whitener(record.history, logits, scale)
         self.record, self.scan, self.metric = record, Scan(self.frame, record.link), self.frame.metric
         self.penalty = 1.0 if scale == math.inf else 0.0  # on the idle coordinates alone, which the metric then marks
-        self.version, self.adaptive = -1, slots > 1
-        self.modelled = logits == 1 and dim <= _FOURTH_ORDER_DIM and slots > 0
-        self.used, self.evaluations = np.zeros(slots, np.int64), np.zeros(EXACT + 2, np.int64)
+        self.version, self.evaluations = -1, np.zeros(EXACT + 1, np.int64)
+        self.modelled = modelled and logits == 1 and dim <= _FOURTH_ORDER_DIM
+        self.adaptive = adaptive and self.modelled
         if self.modelled:
-            self.fine = Taylor(self.scan, 6 if dim <= _SIXTH_ORDER_DIM else 4, slots)
-            self.coarse = Taylor(self.scan, 4, 1) if dim <= _SIXTH_ORDER_DIM else self.fine
+            self.fine = Taylor(self.scan, 6 if dim <= _SIXTH_ORDER_DIM else 4)
+            self.coarse = Taylor(self.scan, 4) if dim <= _SIXTH_ORDER_DIM else self.fine
+        if self.adaptive:
+            self.atlas = Atlas(self.fine)
 
     @method
     def prepare(self) -> bool:
@@ -73,6 +75,8 @@ class Solver(Newton):
             return True
         self.version, self.centred, self.bounded, self.multiplier = frame.version, False, False, 0.0
         fill(self.inner, 0.0)
+        if self.adaptive:
+            self.atlas.clear()
         return False
 
     @method
@@ -81,7 +85,12 @@ class Solver(Newton):
         if self.modelled:
             self.coarse.plant(0, point)
             self.fine.plant(0, point)
-            self.planted, self.centred = max(self.planted * self.centred, 1), True
+            self.centred = True
+
+    @method
+    def round(self) -> bool:
+        """Whether there is a ball, and it is round in the frame's coordinates."""
+        return self.ball < math.inf and not self.frame.whitened
 
     @method
     def ready(self) -> bool:
@@ -89,15 +98,21 @@ class Solver(Newton):
         return self.centred and self.rows >= _FEWEST_ROWS and not self.record.history.merging
 
     @method
+    def central(self) -> bool:
+        """Whether the central model is likely to serve at the model's point."""
+        return (
+            self.ready() and self.reach * distance(self.model.point, row(self.fine.centres, 0)) < 0.55 * self.fine.order
+        )
+
+    @method
     def evaluate(self, tolerance: float) -> None:
         model = self.model
         ready = self.ready()
         self.source = self.approximate(tolerance) if ready else EXACT
         self.evaluations[self.source] += 1
-        if self.source >= EXACT:
+        if self.source == EXACT:
             self.scanned += self.rows
             self.scan.measure(model, 0, self.rows)
-            self.credit += self.rows * ready
         if self.penalty > 0:
             model.value += self.penalty * weighted(self.metric, model.point, model.point) / 2
             for j in range(0, len(model.point), WIDTH):
@@ -112,68 +127,38 @@ class Solver(Newton):
         if self.ball == math.inf:
             self.far = _HORIZON * (1 + logit)
         useful = model.value < self.level_low + 2.5 * tolerance  # not a stray point far outside the set
-        if ready and self.source == EXACT and self.recurring and useful and self.credit >= self.fine.cost * self.rows:
-            self.extend()
+        if ready and self.source == EXACT and self.adaptive and useful and self.near > 0:
+            self.atlas.miss(model.point, self.near)
 
     @method
     def approximate(self, tolerance: float) -> int:
-        """Try the Taylor models in turn. Returns the source used; else EXACT, or more if one was too dear to update."""
-        model, fine, result = self.model, self.fine, EXACT
-        U = self.reach * math.sqrt(distance(model.point, row(fine.centres, 0)))
-        if self.tier <= COARSE and U < 0.8 and self.coarse.order < fine.order:
+        """Try the Taylor models in turn. Returns the source used, or EXACT if none would do."""
+        model, order = self.model, self.fine.order
+        U = self.reach * distance(model.point, row(self.fine.centres, 0))
+        self.near = 0.45 * order / self.reach
+        if self.tier <= COARSE and U < 0.8 and self.coarse.order < order:
             self.coarse.measure(model, 0)
             if model.error <= tolerance:
                 return COARSE
-        for source in range(max(self.tier, FINE), EXACT):
-            slot = 0
-            if source == NEAREST:
-                other, square = nearest(fine.places, self.planted, model.point)
-                if self.reach**2 * square < 0.5 * U * U:  # a model that is not much nearer is not worth keeping up
-                    slot, U = other, self.reach * math.sqrt(square)
-            central = U < 0.7 * fine.order and slot == 0  # it stays in the processor's cache, so it is worth a try
-            if central == (source == FINE) and U < 0.9 * fine.order:
-                if not afford(self, slot):
-                    result = EXACT + 1
-                    continue
-                fine.measure(model, slot)
-                if model.error <= max(tolerance, 0.5 * abs(model.value - self.level_low)):
-                    return source
-        return result
+        central = U < (0.7 if self.adaptive else 0.9) * order
+        if central and self.tier <= FINE and self.read(self.fine, 0, tolerance):
+            return FINE
+        if self.adaptive:
+            atlas = self.atlas
+            slot = atlas.find(model.point)
+            gap = distance(model.point, row(atlas.models.centres, slot)) if slot >= 0 else math.inf
+            self.near = min(self.near, 0.7 * min(gap, U / self.reach))
+            if self.reach * gap < min(0.7 * U, 0.9 * order):  # or it is not worth keeping up
+                atlas.used[slot] = self.rows
+                if self.tier <= NEAREST and self.read(atlas.models, slot, tolerance):
+                    return NEAREST
+        return EXACT
 
     @method
-    def extend(self) -> None:
-        """Add a model at the current point, in a new slot or in place of the one longest unused."""
-        fine, slot = self.fine, self.planted
-        if slot < len(fine.centres):
-            self.planted += 1
-        else:
-            slot = 0
-            for other in range(1, self.planted):
-                slot = other if slot == 0 or self.used[other] < self.used[slot] else slot
-            if slot == 0 or self.used[slot] > 0.9 * self.rows:  # all are in use: replacing them would only churn
-                self.credit = 0.0
-                return
-        fine.plant(slot, self.model.point)
-        afford(self, slot)
-        fine.catch_up(slot)
-
-
-@inline
-def distance(a: Vector, b: Vector) -> float:
-    """|a - b|^2."""
-    sums = splat(0.0)
-    for j in range(0, len(a), WIDTH):
-        sums += (load(a, j) - load(b, j)) * (load(a, j) - load(b, j))
-    return total(sums)
-
-
-@kernel
-def afford(solver: Solver, slot: int) -> bool:
-    """Pay for bringing a model up to date, if the credit allows. What costs less than one scan is free."""
-    if solver.adaptive:
-        price = (solver.rows // BLOCK - solver.fine.blocks[slot]) * BLOCK * solver.fine.cost - solver.rows
-        if price > solver.credit:
+    def read(self, taylor: Taylor, slot: int, tolerance: float) -> bool:
+        """Fill in `model` from a Taylor model. Returns False if that is too dear to update, or too inaccurate."""
+        if self.adaptive and not taylor.afford(slot // taylor.members, self.rows):
+            self.near = 0.0
             return False
-        solver.credit -= max(price, 0.0)
-        solver.used[slot] = solver.rows
-    return True
+        taylor.measure(self.model, slot)
+        return self.model.error <= max(tolerance, 0.5 * abs(self.model.value - self.level_low))

@@ -13,7 +13,7 @@ from fastcs._numba.lanes import WIDTH, Lanes, flat, largest, load, minimum, row,
 from fastcs.engine.frame import covariates
 from fastcs.engine.history import BLOCK
 from fastcs.engine.linalg import fill
-from fastcs.engine.newton import Quadratic
+from fastcs.engine.prover import Quadratic
 from fastcs.engine.solver import Solver
 from fastcs.engine.taylor import TILE, TO_SLOPE, TO_VALUE, Taylor, tails
 
@@ -74,26 +74,26 @@ class Sweep(State):
         self.solver, self.base, self.inverse = solver, base, inverse
         self.x, self.points, self.slopes, self.along, self.white, self.steps = zeros(6, solver.record.dim, WIDTH)
         self.bounds, self.value, self.moment = zeros(3, WIDTH)
-        self.monomials, self.z = zeros(len(solver.fine.parent), WIDTH), zeros(1, BLOCK * WIDTH)
+        self.monomials, self.z = zeros(len(solver.fine.monomials), WIDTH), zeros(1, BLOCK * WIDTH)
         self.outcomes, self.counts, self.terms = zeros(BLOCK * WIDTH), zeros(BLOCK * WIDTH), zeros(3, BLOCK * WIDTH)
-        self.monomials[0], self.terms_by_degree = 1, zeros(solver.fine.order, solver.fine.moments.shape[2], WIDTH)
+        self.monomials[0], self.terms_by_degree = 1, zeros(solver.fine.order, solver.fine.tables.shape[2], WIDTH)
 
     @method
     def measure(self, taylor: Taylor) -> None:
         """As `Taylor.measure`, for the central model, without the Hessian: `value`, `slopes` and the top `moment`."""
         frame, points, slopes, D, monomials = self.solver.frame, self.points, self.slopes, self.steps, self.monomials
-        dim, moments, history = len(points), taylor.moments, frame.history
-        taylor.catch_up(0)
+        dim, history = len(points), frame.history
+        taylor.tabulate(0)
         value, moment, pair = splat(taylor.values[0]), splat(0.0), 0
         for j in range(dim):
             store(D, j, 0, load(points, j, 0) - taylor.centres[0, j])
             store(slopes, j, 0, splat(taylor.gradients[0, j]))
             value += taylor.gradients[0, j] * load(D, j, 0)
-        for a in range(1, len(taylor.parent)):
+        for a in range(1, len(taylor.monomials)):
             store(
                 monomials, a, 0, load(monomials, taylor.parent[a], 0) * load(D, taylor.factor[a], 0) * taylor.share[a]
             )
-        terms, width, table = self.terms_by_degree, moments.shape[2], flat(moments, 0)
+        terms, width, table = self.terms_by_degree, taylor.tables.shape[2], flat(taylor.tables, 0)
         for degree in range(taylor.order - 1):
             for first in range(0, dim * (dim + 1) // 2, 4):
                 t0 = t1 = t2 = t3 = splat(0.0)

@@ -3,7 +3,7 @@
 A model of even order m about a centre has the terms of degree below m, and bounds the rest by its moments of degree m,
 weighted by psi''. With D = point - centre, the Hessian's term of degree |a| is the sum of D^a / a! times
 
-    moments[a, (i, j)] = sum over rows of psi^(|a| + 2) x^a x_i x_j,
+    table[a, (i, j)] = sum over rows of psi^(|a| + 2) x^a x_i x_j,
 
 and the gradient and value follow from it by Euler's theorem. Models take in whole blocks; `Scan` does the last rows.
 """
@@ -15,18 +15,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcs._numba import Indices, Matrix, State, Tensor, Vector, inline, method
-from fastcs._numba.lanes import WIDTH, flat, load, padded, row, splat, store, zeros
+from fastcs._numba import Indices, Matrix, State, Tensor, Vector, inline, interpret, method
+from fastcs._numba.lanes import WIDTH, add_tile, flat, load, padded, row, splat, store, zeros
 from fastcs.engine.frame import covariates
 from fastcs.engine.history import BLOCK
-from fastcs.engine.linalg import add_products, combine, copy, dot, fill
-from fastcs.engine.newton import Quadratic
+from fastcs.engine.linalg import combine, copy, dot, fill
+from fastcs.engine.prover import Quadratic
 from fastcs.engine.scan import Scan
 
 TILE = 4  # monomials are handled in fours; those of each degree are padded with zero terms
 # Euler's theorem: what the Hessian's term of degree k - 1 is multiplied by, in the gradient and in the value.
 TO_SLOPE, TO_VALUE = 1 / np.maximum([(k, k * (k + 1)) for k in range(5)], 1).T.copy()
-_MEMORY = 2**24  # bytes for one set of models
+_TABLES = 8
 
 
 class _Layout(NamedTuple):
@@ -36,15 +36,14 @@ class _Layout(NamedTuple):
     factor: Indices
     share: Vector  # and 1/a! is 1/parent[a]! times share[a]
     ends: Indices  # the first tile of each degree
-    needed: Indices  # a moment appears under many (a, pair): it is summed in the one with a <= j, among a tile's first
-    origins: Indices  # and copied from there to the others
+    origins: Indices  # where each entry of a table stands among the moments of a group's first member
 
 
 @functools.cache
-def _layout(dim: int, order: int) -> _Layout:
+def _layout(dim: int, order: int, members: int) -> _Layout:
     monomials: list[tuple[int, ...] | None] = []
     ends = [0]
-    for degree in range(order - 1):
+    for degree in range(order):
         monomials += sorted(itertools.combinations_with_replacement(range(dim), degree), key=lambda a: a[::-1])
         monomials += [None] * (-len(monomials) % TILE)
         ends.append(len(monomials) // TILE)
@@ -52,14 +51,12 @@ def _layout(dim: int, order: int) -> _Layout:
     parent, factor, share = zip(
         *((index[a[:-1]], a[-1], 1 / a.count(a[-1])) if a else (0, 0, 0.0) for a in monomials), strict=True
     )
-    pairs = {pair: place for place, pair in enumerate((j, i) for j in range(dim)[::-1] for i in range(j, dim))}
-    width = padded(len(pairs))
-    origins = np.arange(len(monomials) * width).reshape(-1, width)
-    for a, (pair, place) in itertools.product(filter(None, monomials), pairs.items()):
-        whole = tuple(sorted(a + pair))
-        origins[index[a], place] = index[whole[:-2]] * width + pairs[whole[-2], whole[-1]]
-    free = dim - np.array(factor[::TILE])
-    return _Layout._make(map(np.array, (parent, factor, share, ends, free * (free + 1) // 2, origins.ravel())))
+    pairs = [(j, i) for j in range(dim)[::-1] for i in range(j, dim)]
+    origins = np.zeros((ends[-2] * TILE, padded(len(pairs))), int)
+    for (k, a), (place, pair) in itertools.product(enumerate(monomials[: len(origins)]), enumerate(pairs)):
+        *rest, last = sorted((a or ()) + pair)
+        origins[k, place] = (dim - 1 - last) * members * padded(len(monomials)) + index[tuple(rest)]
+    return _Layout._make(map(np.array, (parent, factor, share, ends, origins.ravel())))
 
 
 @inline
@@ -70,121 +67,143 @@ def tails(m: int, U: float) -> tuple[float, float]:
 
 
 class Taylor(State):
-    """Models of one order, in slots."""
+    """Models of one order, in slots. The `members` slots of a group take in rows together, sharing their monomials."""
 
     scan: Scan
     order: int
-    cost: float  # of taking in a row, in units of scanning one
+    members: int
+    cost: float  # of a group's taking in a row, in units of scanning one
     parent: Indices  # see `_Layout`
     factor: Indices
     share: Vector
     ends: Indices
-    needed: Indices
     origins: Indices
     centres: Matrix
-    places: Matrix  # the same, one a column
-    blocks: Indices  # how many each model has taken in
     values: Vector
-    gradients: Matrix
-    moments: Tensor  # (slots x tiles, TILE, pairs)
+    blocks: Indices  # how many each group has taken in,
+    owed: Vector  # and the rows scanned for want of the rest
+    moments: Tensor  # [group, (dim - 1 - j) members + member, a] is that of x^a x_j, if a has no coordinate after j
+    tables: Tensor  # of the slots read last,
+    gradients: Matrix  # their gradients at their centres,
+    tabled: Indices  # and which they are, plus 1
     offset: Vector  # scratch from here on
     monomials: Vector
     sums: Matrix
     powers: Matrix
-    tile: Matrix
-    products: Matrix
+    derivatives: Tensor
+    weighted: Matrix
 
-    def __init__(self, scan: Scan, order: int, slots: int) -> None:
-        dim = scan.frame.history.dim
-        pairs = dim * (dim + 1) // 2
-        self.scan, self.order = scan, order
-        self.parent, self.factor, self.share, self.ends, self.needed, self.origins = _layout(dim, order)
-        terms, tiles = len(self.parent), self.ends[-1]
-        self.cost = 1 + (5 * terms + 6 * int(self.needed.sum())) / (70 + dim * (dim + 3))
-        slots = max(1, min(slots, _MEMORY // (8 * terms * pairs)))
-        self.centres, self.gradients, self.values = zeros(slots, dim), zeros(slots, dim), np.zeros(slots)
-        self.blocks, self.moments = np.zeros(slots, np.int64), zeros(slots * tiles, TILE, pairs)
-        self.offset, self.monomials, self.sums = zeros(dim), np.ones(terms), zeros(4, pairs)
-        self.powers, self.tile, self.products = (
-            zeros(self.ends[-2] * TILE, BLOCK),
-            zeros(TILE, BLOCK),
-            zeros(pairs, BLOCK),
-        )
-        self.powers[0], self.places = 1, zeros(dim, slots)
+    def __init__(self, scan: Scan, order: int, groups: int = 1, members: int = 1) -> None:
+        dim, slots = scan.frame.history.dim, groups * members
+        pairs, height, tables = dim * (dim + 1) // 2, dim * members + dim * members % 2, min(slots, _TABLES)
+        self.scan, self.order, self.members = scan, order, members
+        self.parent, self.factor, self.share, self.ends, self.origins = _layout(dim, order, members)
+        terms, stored = len(self.parent), self.ends[-2] * TILE
+        products = TILE * int((((dim - self.factor[::TILE]) * members + 1) // 2).sum())
+        self.cost = members + (2 * terms + 1.3 * products + members * order * dim) / (70 + dim * (dim + 3))
+        self.centres, self.values, self.moments = zeros(slots, dim), np.zeros(slots), zeros(1, height, terms)
+        self.blocks, self.owed, self.tabled = np.zeros(groups, np.int64), np.zeros(groups), np.zeros(tables, np.int64)
+        self.tables, self.gradients = zeros(tables, stored, pairs), zeros(tables, dim)
+        self.offset, self.monomials, self.sums = zeros(dim), np.ones(stored), zeros(4, pairs)
+        self.powers, self.weighted = zeros(stored + TILE, BLOCK), zeros(height, BLOCK)
+        self.powers[0], self.derivatives = 1, zeros(members, order, BLOCK)
 
     def export(self) -> dict[str, np.ndarray]:
-        """Without the layout, or the moments of the empty slots at the end."""
-        fields = {name: value for name, value in super().export().items() if name not in _Layout._fields}
-        return fields | {"moments": self.moments[: len(np.trim_zeros(self.blocks, "b")) * self.ends[-1]]}
+        """Just what cannot be made again."""
+        return {name: getattr(self, name) for name in ("centres", "values", "blocks", "owed", "moments")}
 
-    def restore(self, values: dict[str, np.ndarray]) -> None:
-        moments = values.get("moments", self.moments[:0])
-        self.moments[: len(moments)] = moments
-        super().restore({name: value for name, value in values.items() if name != "moments"})
+    def grow(self) -> None:
+        """Make room for the moments of more groups."""
+        larger = zeros(min(2 * len(self.moments), len(self.blocks)), *self.moments.shape[1:])
+        larger[: len(self.moments)] = self.moments
+        self.moments = larger
 
     @method
     def plant(self, slot: int, centre: Vector) -> None:
-        """Start an empty model."""
+        """Give a slot a centre, and empty its group."""
         copy(row(self.centres, slot), centre)
-        for j in range(len(self.places)):
-            self.places[j, slot] = centre[j]
-        self.blocks[slot] = 0
+        self.blocks[slot // self.members], self.owed[slot // self.members] = 0, 0.0
 
     @method
-    def absorb(self, slot: int) -> None:
+    def move(self, source: int, slot: int) -> None:
+        """Copy one model over another."""
+        members = self.members
+        self.tabulate(source)
+        self.tabled[self.tabulate(slot)], self.values[slot] = 0, self.values[source]
+        copy(row(self.centres, slot), row(self.centres, source))
+        for k in range(0, self.scan.frame.history.dim * members, members):
+            moments = row(self.moments, source // members, k + source % members)
+            copy(row(self.moments, slot // members, k + slot % members), moments)
+
+    @method
+    def afford(self, group: int, scanned: int) -> bool:
+        """Whether bringing a group up to date costs no more than the scans made for want of it, these rows included."""
+        self.owed[group] += scanned
+        lag = self.scan.frame.history.size // BLOCK - self.blocks[group]
+        if lag * BLOCK * self.cost > self.owed[group]:
+            return False
+        self.owed[group] = 0.0
+        return True
+
+    @method
+    def absorb(self, group: int) -> None:
         """Take in the next block."""
-        scan, block, tiles = self.scan, self.blocks[slot], self.ends[-1]
-        dim, terms, X = scan.frame.history.dim, scan.terms, covariates(scan.frame, block)
-        powers, tile, products = self.powers, self.tile, self.products
-        if block == 0:
-            self.values[slot] = 0.0
-            fill(row(self.gradients, slot), 0.0)
-            for a in range(slot * tiles * TILE, (slot + 1) * tiles * TILE):
-                fill(row(self.moments, a // TILE, a % TILE), 0.0)
-        self.values[slot] += scan.block(row(self.centres, slot), block, BLOCK)
-        scan.link.higher(scan.z, BLOCK, terms)
-        pair = 0
-        for j in range(dim - 1, -1, -1):
-            self.gradients[slot, j] += dot(row(terms, 1), row(X, j))
-            for i in range(j, dim):
-                for s in range(0, BLOCK, WIDTH):
-                    store(products, pair, s, load(X, i, s) * load(X, j, s))
-                pair += 1
-        for degree in range(self.order - 1):
-            last = degree == self.order - 2
-            weight = row(terms, 2 if last else 2 + degree)
+        while group >= len(self.moments):
+            interpret(self, "grow")
+        scan, block, members, powers, weighted = self.scan, self.blocks[group], self.members, self.powers, self.weighted
+        dim, X, moments = scan.frame.history.dim, covariates(scan.frame, block), row(self.moments, group)
+        for k in range(len(moments) * (block == 0)):
+            fill(row(moments, k), 0.0)
+        for member in range(members):
+            slot = group * members + member
+            loss = scan.block(row(self.centres, slot), block, BLOCK)
+            self.values[slot] = loss + (self.values[slot] if block else 0.0)
+            scan.higher(block)
+            for degree in range(self.order):
+                copy(
+                    row(self.derivatives, member, degree), row(scan.terms, degree + 1 if degree < self.order - 1 else 2)
+                )
+        for degree in range(self.order):
+            for j in range(dim):
+                for member in range(members):
+                    out = row(weighted, (dim - 1 - j) * members + member)
+                    multiply(out, row(self.derivatives, member, degree), row(X, j))
             for t in range(self.ends[degree], self.ends[degree + 1]):
-                for a in range(t * TILE, (t + 1) * TILE):
-                    parent, factor = self.parent[a], self.factor[a]
-                    for s in range(0, BLOCK, WIDTH):
-                        power = load(powers, parent, s) * load(X, factor, s) if a else splat(1.0)
-                        store(tile, a - t * TILE, s, power * load(weight, s))
-                        if not last:
-                            store(powers, a, s, power)
-                add_products(row(self.moments, slot * tiles + t), tile, TILE, products, self.needed[t], BLOCK, False)
-        self.blocks[slot] += 1
+                at = min(t, self.ends[-2]) * TILE  # those of the last degree are no one's parents
+                for a in range(t * TILE, (t + 1) * TILE if t else 0):
+                    multiply(row(powers, at + a - t * TILE), row(powers, self.parent[a]), row(X, self.factor[a]))
+                b0, b1, b2, b3 = row(powers, at), row(powers, at + 1), row(powers, at + 2), row(powers, at + 3)
+                for i in range(0, (dim - self.factor[t * TILE]) * members, 2):
+                    add_tile(moments, i, t * TILE, BLOCK, row(weighted, i), row(weighted, i + 1), b0, b1, b2, b3)
+        self.blocks[group] += 1
 
     @method
-    def catch_up(self, slot: int) -> None:
-        """Take in every whole block."""
-        whole = self.scan.frame.history.size // BLOCK
-        if self.blocks[slot] < whole:
-            for _ in range(self.blocks[slot], whole):
-                self.absorb(slot)
-            moments, origins = flat(self.moments, slot * self.ends[-1]), self.origins
+    def tabulate(self, slot: int) -> int:
+        """Take in every whole block, of which there must be one, and return the place of the slot's table."""
+        (group, member), tabled = divmod(slot, self.members), self.tabled
+        if (self.blocks[group] + 1) * BLOCK <= self.scan.frame.history.size:
+            for _ in range(self.blocks[group], self.scan.frame.history.size // BLOCK):
+                self.absorb(group)
+            for place in range(len(tabled)):
+                tabled[place] *= (tabled[place] - 1) // self.members != group
+        place, dim = slot % len(tabled), self.scan.frame.history.dim
+        if tabled[place] != slot + 1:
+            tabled[place], table, origins = slot + 1, flat(self.tables, place), self.origins
+            moments = flat(row(self.moments, group), member)
             for k in range(len(origins)):
-                moments[k] = moments[np.uint64(origins[k])]
+                table[k] = moments[np.uint64(origins[k])]
+            for j in range(dim):
+                self.gradients[place, j] = self.moments[group, (dim - 1 - j) * self.members + member, 0]
+        return place
 
     @method
     def measure(self, model: Quadratic, slot: int) -> None:
         """Fill in the model for the whole history. No logit may be `order` or more from its value at the centre."""
-        frame = self.scan.frame
+        frame, place = self.scan.frame, self.tabulate(slot)
         dim, m, D, monomials, sums = frame.history.dim, self.order, self.offset, self.monomials, self.sums
-        if (self.blocks[slot] + 1) * BLOCK <= frame.history.size:
-            self.catch_up(slot)
-        self.scan.measure(model, self.blocks[slot] * BLOCK, frame.history.size)
+        self.scan.measure(model, frame.history.size // BLOCK * BLOCK, frame.history.size)
         combine(D, 1.0, model.point, -1.0, row(self.centres, slot))
-        parent, factor, share, moments, first = self.parent, self.factor, self.share, self.moments, slot * self.ends[-1]
+        parent, factor, share, table = self.parent, self.factor, self.share, row(self.tables, place)
         for a in range(1, len(monomials)):
             monomials[a] = monomials[np.uint64(parent[a])] * D[np.uint64(factor[a])] * share[a]
         for j in range(0, sums.shape[1], WIDTH):
@@ -194,12 +213,12 @@ class Taylor(State):
                 slope += term * TO_SLOPE[degree]
                 level += term * TO_VALUE[degree]
                 t0 = t1 = t2 = t3 = splat(0.0)
-                for t in range(self.ends[degree], self.ends[degree + 1]):
-                    at = np.uint64(t * TILE)  # unsigned, so that Numba emits no wraparound
-                    t0 += monomials[at] * load(moments, first + t, 0, j)
-                    t1 += monomials[at + np.uint64(1)] * load(moments, first + t, 1, j)
-                    t2 += monomials[at + np.uint64(2)] * load(moments, first + t, 2, j)
-                    t3 += monomials[at + np.uint64(3)] * load(moments, first + t, 3, j)
+                for a in range(self.ends[degree] * TILE, self.ends[degree + 1] * TILE, TILE):
+                    at = np.uint64(a)  # unsigned, so that Numba emits no wraparound
+                    t0 += monomials[at] * load(table, a, j)
+                    t1 += monomials[at + np.uint64(1)] * load(table, a + 1, j)
+                    t2 += monomials[at + np.uint64(2)] * load(table, a + 2, j)
+                    t3 += monomials[at + np.uint64(3)] * load(table, a + 3, j)
                 term = (t0 + t1) + (t2 + t3)
             store(sums, 0, j, second)
             store(sums, 1, j, slope)
@@ -209,8 +228,8 @@ class Taylor(State):
         value_tail, slope_tail = tails(m, U)
         curve_tail = 1 + U * slope_tail / (m - 1)
         H, R, gradient = model.hessian, model.remainder, model.gradient
-        combine(gradient, 1.0, gradient, 1.0, row(self.gradients, slot))
-        value, moment, pair = dot(row(self.gradients, slot), D), 0.0, 0
+        combine(gradient, 1.0, gradient, 1.0, row(self.gradients, place))
+        value, moment, pair = dot(row(self.gradients, place), D), 0.0, 0
         for j in range(dim - 1, -1, -1):
             pull = 0.0
             for i in range(j, dim):
@@ -226,3 +245,13 @@ class Taylor(State):
         model.value += self.values[slot] + value
         model.error = value_tail * abs(moment) / (m * (m - 1)) + 1e-300
         model.slope_error = (slope_tail / (m - 1)) ** 2 * abs(moment) / curve_tail
+
+
+@inline
+def multiply(out: Vector, a: Vector, b: Vector) -> None:
+    """One block's out = a b, written out, since the compiler unrolls nothing here."""
+    for s in range(0, BLOCK, 4 * WIDTH):
+        store(out, s, load(a, s) * load(b, s))
+        store(out, s + WIDTH, load(a, s + WIDTH) * load(b, s + WIDTH))
+        store(out, s + 2 * WIDTH, load(a, s + 2 * WIDTH) * load(b, s + 2 * WIDTH))
+        store(out, s + 3 * WIDTH, load(a, s + 3 * WIDTH) * load(b, s + 3 * WIDTH))

@@ -4,19 +4,19 @@ import math
 from collections.abc import Callable
 
 from fastcs._numba import Vector, inline, kernel, method
-from fastcs._numba.lanes import splat, store, zeros
-from fastcs.engine.agents import RecordAgent, fitted_radius, one_row
+from fastcs._numba.lanes import zeros
+from fastcs.engine.agents import RecordAgent, fitted_radius
 from fastcs.engine.frame import covariates
 from fastcs.engine.history import BLOCK, Record
 from fastcs.engine.interfaces import Region
 from fastcs.engine.kept import Kept
 from fastcs.engine.level_set import LevelSet
-from fastcs.engine.linalg import copy, dot, trace
+from fastcs.engine.linalg import copy, dot, gather, trace
 from fastcs.engine.minorant import Minorant
+from fastcs.engine.prover import confined
+from fastcs.engine.row import row_loss
 from fastcs.engine.screen import Screen
 from fastcs.engine.solver import COARSE, Solver
-
-_MODELS = 1024
 
 
 class Upkeep(RecordAgent):
@@ -37,39 +37,37 @@ class Upkeep(RecordAgent):
 
     def __init__(self, record: Record, new_region: Callable[[], Region], radius_scale: float, exact: bool) -> None:
         super().__init__(record, new_region, radius_scale)
-        self.exact, self.set, self.arm = exact, LevelSet(record, _MODELS * exact), zeros(record.dim)
-        self.solver, self.screen, self.kept = self.set.solver, Screen(self.set.solver), Kept(self.set.solver)
+        self.exact, self.set, self.arm = exact, LevelSet(record, exact, exact), zeros(record.dim)
+        self.solver, self.screen = self.set.solver, Screen(self.set.solver)
+        self.kept = Kept(self.screen)
         self.minorant = Minorant(self.screen)
 
     @method
     def catch_up(self) -> None:
         """Take in the rows since the last decision, and bracket the floor and the level."""
-        record, solver, screen, threshold = self.record, self.solver, self.screen, self.record.threshold
+        record, solver, screen = self.record, self.solver, self.screen
         history, current, self.current = record.history, self.current, False
         if current and self.seen == record.n:
             return
-        threshold.settle(record.n, record.confidence)
+        self.set.settle(record.confidence)
         intact = solver.prepare() and (self.seen == record.n or history.place(self.seen) >= 0)
-        if threshold.penalty > 0:
-            solver.penalty = threshold.penalty
         if self.set.ridged:
             refit_ridge(self)
         if not intact or record.n - self.seen > history.size:
-            self.kept.filled = self.kept.next = 0
+            self.kept.clear()
             intact = False
         for observation in range(self.seen if intact else record.n, record.n):
             block, s = divmod(history.place(observation), BLOCK)
-            X, y, logit = covariates(solver.frame, block), history.blocks[block, self.dim, s], 0.0
-            for j in range(self.dim):
-                self.arm[j] = X[j, s]
-                logit += X[j, s] * screen.model.point[j]
-            store(self.z, 0, 0, splat(logit))
-            loss = one_row(self, y)
-            screen.add(self.arm, loss, self.terms[1, 0], self.terms[2, 0])
-            if self.kept.filled:
+            y, terms = history.blocks[block, self.dim, s], self.row.terms
+            gather(self.arm, covariates(solver.frame, block), self.dim, s)
+            loss = row_loss(self.row, screen.model.point, self.arm, y)
+            screen.add(self.arm, loss, terms[1, 0], terms[2, 0])
+            if self.kept.directions.filled:
                 self.kept.add(self.arm, y)
         self.seen, age = record.n, record.n - self.anchored
-        if not intact or age > max(history.size / 4, min(record.n / 8, 256)) or not settled(solver):
+        # While the data are separated the screen says nothing, and only a refit can show that they no longer are.
+        lifetime = max(history.size / 4, min(record.n / 8, 256)) if confined(solver) else history.size / 64
+        if not intact or age > lifetime:
             self.anchor(False)
         elif screen.growth > 0.002 * self.dim:
             screen.refresh()
@@ -118,7 +116,7 @@ class Upkeep(RecordAgent):
     @method
     def tighten(self, gap: float) -> None:
         """Narrow the brackets on the floor and the level."""
-        gap, self.solver.recurring = gap / max(self.radius_scale, 1.0), False
+        gap /= max(self.radius_scale, 1.0)
         refit(self, self.solver, gap)
         if self.set.ridged:
             refit(self, self.set.ridge, gap)
@@ -129,12 +127,6 @@ class Upkeep(RecordAgent):
 @inline
 def radius(solver: Solver) -> float:
     return solver.level_high - solver.floor_high
-
-
-@inline
-def settled(solver: Solver) -> bool:
-    """Whether the set is bounded within the span of the rows."""
-    return solver.bounded or solver.ball < math.inf
 
 
 @kernel
@@ -149,7 +141,6 @@ def refit(agent: Upkeep, solver: Solver, gap: float) -> None:
 def refit_ridge(agent: Upkeep) -> None:
     ridge = agent.set.ridge
     ridge.prepare()
-    ridge.penalty = agent.record.threshold.ridge
     refit(agent, ridge, 0.1)
     if not ridge.centred:
         ridge.centre(ridge.inner)

@@ -36,19 +36,20 @@ class Logistic(Family):
 class _Link(Link):
     @method
     def terms(self, z: Matrix, y: Vector, count: Vector, length: int, out: Matrix) -> None:
+        # Working from the less likely outcome keeps relative accuracy far into both tails.
+        for s in range(0, length, WIDTH):  # a pass of its own lets the processor overlap more rows
+            store(out, 0, s, exp(-abs(load(z, 0, s))))
         for s in range(0, length, WIDTH):
-            logit, outcome, times = load(z, 0, s), load(y, s), load(count, s)
-            # Working from the less likely outcome keeps relative accuracy far into both tails.
-            odds = exp(-abs(logit))
+            logit, outcome, times, odds = load(z, 0, s), load(y, s), load(count, s), load(out, 0, s)
             rare = odds / (1.0 + odds)
             store(out, 0, s, times * (maximum(logit, 0.0) - outcome * logit + log1p(odds)))
             store(out, 1, s, times * where(logit > 0.0, (1.0 - outcome) - rare, rare - outcome))
             store(out, 2, s, times * rare * (1.0 - rare))
 
     @method
-    def higher(self, z: Matrix, length: int, out: Matrix) -> None:
-        for s in range(0, length, WIDTH):
-            mean = 1.0 / (1.0 + exp(-load(z, 0, s)))
+    def higher(self, y: Vector, count: Vector, out: Matrix) -> None:
+        for s in range(0, len(y), WIDTH):
+            mean = load(y, s) + load(out, 1, s) / maximum(load(count, s), 1.0)
             variance, skew, second = mean * (1.0 - mean), 1.0 - 2.0 * mean, load(out, 2, s)
             store(out, 3, s, second * skew)
             store(out, 4, s, second * (1.0 - 6.0 * variance))

@@ -7,9 +7,10 @@ import numpy as np
 
 from fastcs import _checks
 from fastcs._numba import Matrix, Vector, kernel, method
-from fastcs._numba.lanes import WIDTH, load, maximum, minimum, store, where
+from fastcs._numba.lanes import WIDTH, load, maximum, minimum, row, store, where
 from fastcs.engine.elementary import exp, expm1, log
 from fastcs.engine.interfaces import Link, Sampler
+from fastcs.engine.linalg import copy
 from fastcs.families.base import Family
 
 _LARGEST_COUNT = 1e15  # a double holds every whole number up to here
@@ -71,10 +72,9 @@ class _Link(Link):
             store(out, 2, s, times * mean)
 
     @method
-    def higher(self, z: Matrix, length: int, out: Matrix) -> None:
+    def higher(self, y: Vector, count: Vector, out: Matrix) -> None:
         for order in range(3, 6):
-            for s in range(0, length, WIDTH):
-                store(out, order, s, load(out, 2, s))
+            copy(row(out, order), row(out, 2))
 
     @method
     def constant(self, y: float) -> float:

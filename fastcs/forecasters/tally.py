@@ -1,6 +1,7 @@
 """A compensated sum."""
 
 from fastcs._numba import State, inline
+from fastcs.engine.elementary import compensated
 
 
 class Tally(State):
@@ -13,10 +14,7 @@ class Tally(State):
 
 @inline
 def add(tally: Tally, term: float) -> None:
-    before = tally.rounded
-    tally.rounded = after = before + term
-    taken = after - before
-    tally.lost += (before - (after - taken)) + (term - taken)
+    tally.rounded, tally.lost = compensated(tally.rounded, tally.lost, term)
 
 
 @inline

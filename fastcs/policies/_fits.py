@@ -1,81 +1,22 @@
-"""What policies that fit a parameter share: one row's derivatives, the fit to all rows, and when to repeat it."""
+"""The fit to all rows, and when to repeat it."""
 
 import math
 
 import numpy as np
 
 from fastcs._numba import Matrix, State, Vector, inline, kernel, method
-from fastcs._numba.lanes import splat, store, zeros
+from fastcs._numba.lanes import zeros
 from fastcs.engine.frame import Frame
 from fastcs.engine.history import Record
-from fastcs.engine.interfaces import Link, Threshold
+from fastcs.engine.interfaces import Threshold
 from fastcs.engine.linalg import copy, fill
-from fastcs.engine.newton import Quadratic
+from fastcs.engine.prover import Quadratic
 from fastcs.engine.scan import Scan
 from fastcs.engine.solver import Solver
 from fastcs.engine.triangular import insert
 from fastcs.families import Family
 
 GROWTH = 1 / 16  # refitting whenever the rows have grown by this share costs 17 fits a row, however many there are
-
-
-class Expansion(State):
-    """The loss of one row to second order: the sum over k of slopes[k] t + weights[k] t^2 / 2.
-
-    Here t is the change in theta along the row k of `directions`.
-    """
-
-    link: Link
-    dim: int
-    z: Matrix
-    terms: Matrix
-    outcome: Vector
-    ones: Vector
-    directions: Matrix
-    slopes: Vector
-    weights: Vector
-
-    def __init__(self, link: Link, dim: int) -> None:
-        K = link.logits
-        self.link, self.dim, self.z, self.terms = link, dim, zeros(K, 1), zeros(1 + K + K * (K + 1) // 2, 1)
-        self.outcome, self.ones = zeros(1), zeros(1) + 1
-        self.directions, self.slopes, self.weights = zeros(K, K * dim + 1), zeros(K), zeros(K)
-
-    @method
-    def expand(self, theta: Vector, x: Vector, y: float) -> None:
-        """The directions come from an L D L^T factorisation of the second derivatives in the logits."""
-        K, dim, terms = len(self.z), self.dim, self.terms
-        for k in range(K):
-            store(self.z, k, 0, splat(logit(theta, x, k, dim)))
-        store(self.outcome, 0, splat(y))
-        self.link.terms(self.z, self.outcome, self.ones, 1, terms)
-        for k in range(K):
-            others = 1e-250
-            for i in range(k + 1, K):
-                others += abs(terms[second(K, i, k), 0])
-            # The matrix is diagonally dominant, so a smaller pivot is rounding error.
-            self.slopes[k], self.weights[k] = terms[1 + k, 0], max(terms[second(K, k, k), 0], others)
-            for i in range(k, K):
-                share = terms[second(K, i, k), 0] / self.weights[k] if i > k else 1.0
-                for j in range(dim):
-                    self.directions[k, i * dim + j] = share * x[j]
-                terms[1 + i, 0] -= share * self.slopes[k]
-                for j in range(k + 1, i + 1):
-                    terms[second(K, i, j), 0] -= share * terms[second(K, j, k), 0]
-
-
-@inline
-def second(K: int, i: int, j: int) -> int:
-    """The row of `Link.terms` for the logits i >= j."""
-    return 1 + K + i * (i + 1) // 2 + j
-
-
-@inline
-def logit(theta: Vector, x: Vector, k: int, dim: int) -> float:
-    result = 0.0
-    for j in range(dim):
-        result += theta[k * dim + j] * x[j]
-    return result
 
 
 class Mode(State):
@@ -89,7 +30,7 @@ class Mode(State):
     def __init__(self, family: Family, dim: int, norm_bound: float, cut: bool, norm_limit: float = 1.0) -> None:
         self.record = record = Record(family.link(), Threshold(), dim, family.outcomes)
         record.norm_limit = norm_limit
-        self.solver = Solver(record, norm_bound if cut else math.inf, norm_bound, 0)
+        self.solver = Solver(record, norm_bound if cut else math.inf, norm_bound, False)
         self.scan = Scan(Frame(record.history, family.logits), record.link)
         self.model = Quadratic(family.logits * dim)
 

@@ -5,7 +5,8 @@ import math
 from fastcs._numba import Matrix, Vector, method
 from fastcs._numba.lanes import row, zeros
 from fastcs.engine.linalg import add_outer, apply, combine, copy, dot
-from fastcs.engine.newton import ROUNDING, Newton, confine
+from fastcs.engine.newton import Newton
+from fastcs.engine.prover import ROUNDING, confine
 
 
 class Proximal(Newton):

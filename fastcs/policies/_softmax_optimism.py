@@ -5,16 +5,17 @@ from collections.abc import Callable, Sequence
 
 from fastcs._numba import Matrix, Vector, inline, method
 from fastcs._numba.lanes import WIDTH, Lanes, largest, load, maximum, splat, sqrt, store, zeros
-from fastcs.engine.agents import RecordAgent, best, gather, in_ball, one_row
+from fastcs.engine.agents import RecordAgent, best, observe_record
 from fastcs.engine.elementary import exp
 from fastcs.engine.frame import covariates
 from fastcs.engine.history import BLOCK, Record
 from fastcs.engine.interfaces import Region
 from fastcs.engine.level_set import LevelSet
-from fastcs.engine.linalg import copy, dot, trace
+from fastcs.engine.linalg import copy, dot, gather, trace
+from fastcs.engine.prover import confined, in_ball
 from fastcs.engine.screen import Screen
 from fastcs.engine.solver import Solver
-from fastcs.policies._fits import Schedule, logit, mark, minimise
+from fastcs.policies._fits import Schedule, mark, minimise
 from fastcs.policies._softmax import Softmax, covary, entry, first_order, mean_reward
 
 
@@ -59,7 +60,7 @@ class SoftmaxOptimist(RecordAgent):
         self, record: Record, new_region: Callable[[], Region], radius_scale: float, rewards: Sequence[float]
     ) -> None:
         super().__init__(record, new_region, radius_scale)
-        self.set, self.softmax = LevelSet(record, 0), Softmax(record.dim, rewards)
+        self.set, self.softmax = LevelSet(record, False), Softmax(record.dim, rewards)
         self.screen, self.schedule = _Screen(self.set.solver, self.softmax), Schedule(record.dim, record.ball)
         self.arm, self.other = zeros(2, record.dim * record.link.logits)
 
@@ -76,10 +77,9 @@ class SoftmaxOptimist(RecordAgent):
     @method
     def refit(self) -> None:
         record, solver, screen = self.record, self.set.solver, self.screen
-        record.threshold.settle(record.n, record.confidence)
-        settled = minimise(solver, 1e-7, solver.ball < math.inf or solver.bounded)
+        self.set.settle(record.confidence)
+        settled = minimise(solver, 1e-7, confined(solver))
         if self.set.ridged:
-            self.set.ridge.penalty = record.threshold.ridge
             settled &= minimise(self.set.ridge, 1e-7, False)
         self.set.bracket(self.radius_scale)
         self.height, self.holds = solver.level_high - solver.floor_high, self.truth_loss <= solver.level_high
@@ -99,12 +99,7 @@ class SoftmaxOptimist(RecordAgent):
     @method
     def observe(self, x: Vector, y: float) -> None:
         _catch_up(self)
-        self.record.observe(x, y)
-        self.n = self.record.n
-        if self.watching:
-            for k in range(len(self.z)):
-                store(self.z, k, 0, splat(logit(self.truth, x, k, self.dim)))
-            self.truth_loss += one_row(self, y)
+        observe_record(self, x, y)
         if self.schedule.due(x):
             self.refit()
 
@@ -133,7 +128,7 @@ class SoftmaxOptimist(RecordAgent):
     @method
     def covers(self) -> bool:
         _catch_up(self)
-        return self.holds and in_ball(self)
+        return self.holds and in_ball(self.truth, self.stream.ball)
 
     @method
     def radius(self) -> float:

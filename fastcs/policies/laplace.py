@@ -10,15 +10,17 @@ from numpy.typing import ArrayLike
 from fastcs import _checks
 from fastcs._numba import Matrix, Tensor, Vector, kernel, method
 from fastcs._numba.lanes import WIDTH, row, store, zeros
-from fastcs.engine.agents import best, gather
+from fastcs.engine.agents import best
 from fastcs.engine.interfaces import Agent
-from fastcs.engine.linalg import combine, copy, dot, fill, invert
+from fastcs.engine.linalg import combine, copy, dot, fill, gather, invert
 from fastcs.engine.random import Random, normals
+from fastcs.engine.row import logit
 from fastcs.engine.scan import project
 from fastcs.engine.triangular import insert, unwhiten, whiten
 from fastcs.families import Family, Gaussian, Logistic
 from fastcs.policies._arguments import common, multiplier, payoffs
-from fastcs.policies._fits import Expansion, Mode, grown, logit
+from fastcs.policies._expansion import Expansion
+from fastcs.policies._fits import Mode, grown
 from fastcs.policies._softmax import Softmax, mean_reward
 from fastcs.policies.base import Policy
 from fastcs.rules.mixture import prior_scale

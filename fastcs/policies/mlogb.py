@@ -14,7 +14,7 @@ from fastcs.engine.interfaces import Agent
 from fastcs.engine.linalg import add_outer, combine, copy, dot, fill, form, from_white, invert, to_white
 from fastcs.families import Multinomial
 from fastcs.policies._arguments import multinomial, multiplier
-from fastcs.policies._fits import Expansion
+from fastcs.policies._expansion import Expansion
 from fastcs.policies._proximal import Proximal
 from fastcs.policies._softmax import Softmax, covary, first_order, mean_reward, top_eigenvalue
 from fastcs.policies.base import Policy

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from fastcs import _checks
 from fastcs._numba import Matrix, Tensor, Vector, inline, method
 from fastcs._numba.lanes import WIDTH, minimum, row, sqrt, store, zeros
-from fastcs._queries import in_ball
 from fastcs.engine.agents import best, first_copy
 from fastcs.engine.interfaces import Agent
 from fastcs.engine.linalg import add_outer, combine, dot, form, inverse_forms, invert
+from fastcs.engine.prover import in_ball
 from fastcs.families import Multinomial
 from fastcs.policies._arguments import multinomial, multiplier
 from fastcs.policies._fits import Mode, Schedule, mark

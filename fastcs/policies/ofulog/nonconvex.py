@@ -4,8 +4,7 @@ import math
 
 from fastcs._numba import Matrix, Tensor, Vector, method
 from fastcs._numba.lanes import WIDTH, load, row, sqrt, store, zeros
-from fastcs._queries import in_ball
-from fastcs.engine.agents import best, first_copy, gather
+from fastcs.engine.agents import best, first_copy
 from fastcs.engine.history import BLOCK
 from fastcs.engine.interfaces import Agent
 from fastcs.engine.linalg import (
@@ -16,11 +15,13 @@ from fastcs.engine.linalg import (
     dot,
     fill,
     from_white,
+    gather,
     inverse_forms,
     invert,
     to_white,
 )
-from fastcs.engine.newton import Newton, confine
+from fastcs.engine.newton import Newton
+from fastcs.engine.prover import confine, in_ball
 from fastcs.engine.scan import Scan, project
 from fastcs.families import Logistic
 from fastcs.policies._arguments import common, multiplier
@@ -89,7 +90,7 @@ class _Decrement(Newton):
         for block in range((history.size + BLOCK - 1) // BLOCK):
             X = row(history.blocks, block)
             scan.block(model.point, block, BLOCK)
-            scan.link.higher(scan.z, BLOCK, scan.terms)
+            scan.higher(block)
             project(self.along_u, X, self.u, 0, dim, BLOCK)
             for s in range(0, BLOCK, WIDTH):
                 t = load(self.along_u, s)
