@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from fastcs._numba import Matrix, State, inline, method
+from fastcs._numba.lanes import row
 from fastcs.engine.interfaces import Agent, offer
 
 MAX_ROUNDS = 2**40
@@ -26,9 +27,10 @@ class Source(State):
 def offer_rows(agent: Agent, rows: Matrix, start: int, stop: int) -> None:
     offer(agent, stop - start)
     columns = agent.columns
-    for j in range(agent.dim):
-        for i in range(stop - start):
-            columns[j, i] = rows[start + i, j]
+    for i in range(np.uint64(stop - start)):  # unsigned, so that Numba emits no wraparound
+        arm = row(rows, start + np.int64(i))
+        for j in range(np.uint64(len(arm))):
+            columns[j, i] = arm[j]
 
 
 class ArmSet(ABC):

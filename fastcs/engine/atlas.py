@@ -12,7 +12,6 @@ from fastcs.engine.taylor import Taylor
 
 _MEMORY, _GROUPS, _MEMBERS = 2**25, 256, 8  # at most this many bytes, groups, and models in a group
 _IDLE = 0.25  # keeping a model up over this share of the rows costs about one scan
-_HASTE = 2  # a scan at a site counts this many times, as the solve will probably need more
 
 
 class Atlas(State):
@@ -58,7 +57,7 @@ class Atlas(State):
             self.mark(point, rows)
         elif self.used[slot] < rows:  # a solve's own later steps are no sign that it will recur
             group, self.used[slot] = slot // models.members, rows
-            if models.afford(group, _HASTE * rows):
+            if models.afford(group):
                 models.tabulate(slot)
                 for member in range(group * models.members, (group + 1) * models.members):
                     enter(self.places, member, row(models.centres, member), self.sites.heights[member])

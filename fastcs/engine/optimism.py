@@ -7,7 +7,7 @@ from fastcs._numba.lanes import zeros
 from fastcs.engine.agents import best, first_copy, steer
 from fastcs.engine.ascent import ACCURACY, Ascent
 from fastcs.engine.contest import Contest
-from fastcs.engine.linalg import gather
+from fastcs.engine.linalg import dot, gather
 from fastcs.engine.prover import confined
 from fastcs.engine.upkeep import radius
 
@@ -38,8 +38,9 @@ class Optimist(Contest):
         if not self.exact:
             return leader
         gather(self.arm, arms, self.dim, leader)
-        low = screen.lower(self.arm)
-        decided = low + self.slack >= best(high, count, leader)[1]
+        low, threat = dot(self.arm, solver.inner), best(high, count, leader)[1]
+        low = low if low >= threat else screen.lower(self.arm)
+        decided = low + self.slack >= threat
         self.refined = False
         choice = leader if decided else first_copy(arms, self.dim, self.resolve(arms, leader, low))
         self.pressure += 0.02 * (self.refined - self.pressure)

@@ -157,7 +157,7 @@ class Solver(Newton):
     @method
     def read(self, taylor: Taylor, slot: int, tolerance: float) -> bool:
         """Fill in `model` from a Taylor model. Returns False if that is too dear to update, or too inaccurate."""
-        if self.adaptive and not taylor.afford(slot // taylor.members, self.rows):
+        if self.adaptive and not taylor.afford(slot // taylor.members):
             self.near = 0.0
             return False
         taylor.measure(self.model, slot)

@@ -136,9 +136,12 @@ class Taylor(State):
             copy(row(self.moments, slot // members, k + slot % members), moments)
 
     @method
-    def afford(self, group: int, scanned: int) -> bool:
-        """Whether bringing a group up to date costs no more than the scans made for want of it, these rows included."""
-        self.owed[group] += scanned
+    def afford(self, group: int) -> bool:
+        """Whether bringing a group up to date costs no more than the scans made for want of it, and one more.
+
+        Each counts double, since a solve that needs one scan usually needs another.
+        """
+        self.owed[group] += 2 * self.scan.frame.history.size
         lag = self.scan.frame.history.size // BLOCK - self.blocks[group]
         if lag * BLOCK * self.cost > self.owed[group]:
             return False

@@ -86,9 +86,9 @@ class Upkeep(RecordAgent):
         self.catch_up()
         self.current, solver = True, self.solver
         relative = self.record.threshold.absolute == -math.inf and not self.set.ridged
-        if relative or (self.exact and solver.floor_high - solver.floor_low > 1e-3 * radius(solver)):
+        if relative or (self.exact and solver.floor_high - solver.floor_low > 2e-3 * radius(solver)):
             return fitted_radius(self)
-        return radius(solver)
+        return radius(solver) + self.exact * (solver.floor_high - solver.floor_low) / 2
 
     @method
     def anchor(self, drifted: bool) -> None:
