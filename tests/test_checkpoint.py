@@ -63,6 +63,11 @@ OPTIONS = {"horizon": 1500, "runs": 3, "workers": 1, "record": True}
     [
         (optimistic, ENV, {}),
         (optimistic, Environment(ENV.family, THETA, arms.Ball()), {}),
+        (
+            lambda: policies.Optimistic(fastcs.ConfidenceSequence(ENV.family, dim=2)),
+            Environment(ENV.family, THETA, arms.Fresh(500)),
+            {"points": 1500},
+        ),
         (lambda: policies.OFULogPlus(dim=2, norm_bound=5), ENV, {"batch": 7, "delay": 30}),
         (lambda: policies.OFUL(dim=2, norm_bound=5), Environment(fastcs.Gaussian(1), THETA, arms.Fixed(np.eye(2))), {}),
         (lambda: optimistic(rule=rules.Forecaster(Halves())), ENV, {}),
@@ -70,7 +75,7 @@ OPTIONS = {"horizon": 1500, "runs": 3, "workers": 1, "record": True}
         (lambda: Leader(2, 0.2), CLASSES, {}),
         (lambda: jitted_leader(2, 0.2), Environment(ENV.family, THETA, jitted_arms), {}),
     ],
-    ids=["default", "ball", "late", "linear", "own rule", "python", "classes", "njit"],
+    ids=["default", "ball", "no bound", "late", "linear", "own rule", "python", "classes", "njit"],
 )
 def test_a_resumed_study_is_an_unbroken_one(make, env, feedback, starts, tmp_path):
     options = OPTIONS | feedback

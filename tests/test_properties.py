@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 from fastcs import Logistic, Multinomial, Poisson, policies, rules
 from tests.cases import SCALAR, Case, assert_exact, assert_matches_twin, cases, fitted, sample, twin
+from tests.twins import sets
 
 # The generated outcomes need not respect the norm bound.
 pytestmark = pytest.mark.filterwarnings("error", "ignore::fastcs.ModelWarning")
@@ -106,3 +108,19 @@ def test_one_answer_when_a_longer_row_follows_a_query(family):
         asked.interval()
         asked.update(X[520:], y[520:])
         np.testing.assert_array_equal(asked.interval(), fitted(family, X, y, norm_bound=3.0).interval())
+
+
+@pytest.mark.parametrize("tiny", [1e-5, 1e-6, 1e-7, 1e-8, 1e-9])
+@pytest.mark.parametrize("seed", range(8))
+def test_never_too_narrow_when_the_set_ends_millions_of_logits_away(tiny, seed):
+    """Only the first rows' tiny entries stop the second coefficient. Scaled up, they make an ordinary problem."""
+    rng = np.random.default_rng(seed)
+    X, y = np.column_stack([np.ones(100), rng.random(100)]), 1.0 * (rng.random(100) < 0.5)
+    cs = fitted(Logistic(), np.vstack([X * [1, tiny], [[0, 1]] * 19]), [*y, *[1] * 19])
+    with warnings.catch_warnings(action="error" if tiny > 1e-9 else "ignore", category=RuntimeWarning):
+        tracked, asked = cs.track([0, 1], 1, [1, 0])[0].item(), cs.interval([1, 0])[0]
+    problem = sets.Problem(sets.Logistic(), X, y)
+    value, point = problem.reach(np.array([-1.0, 0]), cs.level - problem.floor)
+    assert point[1] > 0.01, "the last rows then add nothing to the loss"
+    assert max(tracked, asked) <= -value + 1e-9
+    assert tiny < 1e-6 or asked == pytest.approx(-value, abs=1e-5)

@@ -80,17 +80,19 @@ class Barrier(Prover):
         """Move to the minimum along `step`. Returns False if it cannot move."""
         model, step = self.model, self.step
         copy(self.base, model.point)
-        start, short, long, t = incline(self, x), 0.0, math.inf, 1.0
+        # With no ball, rounding alone could draw the point so far along a flat direction that the loss is lost in it.
+        most = math.inf if self.ball < math.inf else 30 / (self.reach * math.sqrt(dot(step, step)))
+        start, short, long, t = incline(self, x), 0.0, math.inf, min(1.0, most)
         if not start < 0:
             return False
         for _ in range(100):
             combine(model.point, 1.0, self.base, t, step)
             self.evaluate(0.0)
             slope = incline(self, x)
-            if abs(slope) < -0.1 * start:
+            if abs(slope) < -0.1 * start or (slope < 0 and t == most):
                 return True
             short, long = (t, long) if slope < 0 else (short, t)
-            t = min(2 * t, (short + long) / 2)
+            t = min(2 * t, (short + long) / 2, most)
         combine(model.point, 1.0, self.base, short, step)
         self.evaluate(0.0)
         return short > 0

@@ -116,8 +116,10 @@ class Contest(Upkeep):
             slack, leeway = scale * self.slack, scale * self.leeway
             if low[leader] + slack >= max(threat, self.beaten):
                 return leader
-            if low[leader] + slack >= threat:
-                self.refine(leader, slack, threat, self.beaten - slack)
+            if low[leader] + slack >= threat:  # only the earlier losers are left, and the last winner did clear them
+                if low[0] + slack >= high[leader]:
+                    return 0
+                self.refine(leader, slack, low[0] + slack, self.beaten - slack)
             elif self.dominates(leader, rival, leeway) or self.dominates(rival, leader, leeway):
                 continue
             elif high[leader] - low[leader] >= high[rival] - low[rival]:
@@ -131,7 +133,7 @@ class Contest(Upkeep):
     def dominates(self, i: int, j: int, leeway: float) -> bool:
         """Drop arm j if it cannot beat arm i by much anywhere in the set. That settles arms too alike to bracket."""
         X, debts, solver = self.entrants, row(self.notes, _DEBT), self.solver
-        if self.lows[j] > self.lows[i] + 0.01:
+        if self.lows[j] > self.lows[i] + 0.01 or (j == 0 and self.beaten > -math.inf):
             return False
         for k in range(self.dim):
             self.other[k] = X[k, j] - X[k, i]

@@ -24,7 +24,7 @@ def descent(a: float, rho: float, far: float) -> float:
     No row has a norm above rho in the inverse Hessian, and no logit can change by more than `far`.
     """
     s = a * rho
-    return a * a / 2 * min(1 + s * (1 + 2 * s) / 3 if s < 1 else math.inf, 1 + far / 2) if a > 0 else 0.0
+    return 0.0 if a == 0 else a * a / 2 * min(1 + s * (1 + 2 * s) / 3 if s < 1 else math.inf, 1 + far / 2)
 
 
 @inline

@@ -10,7 +10,7 @@ from fastcs.engine.ascent import GaussianCompass
 from fastcs.engine.cut import outer_radius
 from fastcs.engine.gaussian import GaussianRegion, Moments, spans
 from fastcs.engine.interfaces import Region
-from fastcs.engine.linalg import fill, gather
+from fastcs.engine.linalg import dot, fill, gather
 
 
 class GaussianOptimist(SetAgent):
@@ -57,7 +57,7 @@ class GaussianOptimist(SetAgent):
         if regular and (ball == math.inf or not self.exact):
             return leader
         if ball == math.inf and region.radius == math.inf:  # every arm is unbounded: prefer one that no row spans
-            region.radius = 1e100
+            region.radius = region.inset = 1e100
         fill(self.solved, 0.0)
         self.multiplier, visits = 0.0, 0
         while not self.solved[leader]:
@@ -82,9 +82,11 @@ class GaussianOptimist(SetAgent):
 
         A `hasty` search ends as soon as the arm loses the lead.
         """
-        region, high, tol = self.ellipsoid, self.scores, 1e-3 * self.tol
+        region, high = self.ellipsoid, self.scores
         region.use_cut()
         cut = region.cut
+        # The search's tolerance is a share of the value's distance from the estimate, and ours is absolute.
+        tol = max(self.tol / max(1e3, high[leader] - dot(self.arm, region.estimate)), 1e-14)
         ended = cut.begin(self.arm, region.radius, tol, self.multiplier)
         while True:
             if not ended:

@@ -120,7 +120,8 @@ class Kept(State):
             self.step[j] = dot(row(W, j), self.white)
             square, away = square + self.step[j] ** 2, away + (self.points[j, slot] - self.screen.model.point[j]) ** 2
         stride = details[2] * (details[2] * self.solver.reach * math.sqrt(square) + details[3] * details[1])
-        far = min(self.solver.far, self.screen.extent + self.solver.reach * math.sqrt(away))
+        far = self.screen.extent + self.solver.reach * math.sqrt(away)
+        far = min(far, self.solver.far) if self.solver.ball < math.inf else far
         gain, self.estimate = aimed_descent(a * details[2], details[3], far, stride), centre + (room + a * a / 2) / tau
         if a * details[3] > 1 and self.solver.ball < math.inf:
             combine(self.slope, tau, x, -1.0, self.slope)

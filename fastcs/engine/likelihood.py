@@ -158,10 +158,7 @@ class LikelihoodRegion(Region):
         if solver.high > solver.low:
             solver.multiplier = self.multiplier
             solver.aim(self.base, self.inverse, direction)
-            if not solver.maximise(direction, 0.9 * tol, 0.0, -math.inf, math.inf):
-                self.unsettled += 1
-                if solver.ball == math.inf and solver.high - solver.low > solver.low - dot(direction, solver.inner):
-                    return math.inf  # a bracket this loose rests on the horizon alone
+            self.unsettled += not solver.maximise(direction, 0.9 * tol, 0.0, -math.inf, math.inf)
         solver.frame.parameter(theta, solver.best)
         return solver.high
 

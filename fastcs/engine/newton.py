@@ -148,8 +148,8 @@ class Newton(Barrier):
 @inline
 def escalate(solver: Newton, usable: bool) -> None:
     """Ask for a better source from now on, if this one's errors are what holds the bracket open."""
-    error = solver.model.error
-    if error > 0 and (not usable or solver.decrement <= math.sqrt(error) + solver.vagueness):
+    error, share = solver.model.error, 1.0 if solver.gain < math.inf else 0.02  # the horizon needs a few more steps
+    if error > 0 and (not usable or solver.decrement <= share * (math.sqrt(error) + solver.vagueness)):
         solver.tier = solver.source + 1
 
 

@@ -27,6 +27,7 @@ from fastcs.engine.linalg import (
 )
 
 ROUNDING = 1e-13  # the allowance for rounding in a loss, relative to its size
+FLATNESS = 1e-10  # with no ball, a direction within this angle of a bounded one counts as bounded
 
 
 class Quadratic(State):
@@ -55,7 +56,7 @@ class Prover(State):
     metric: Vector  # |theta|^2 = sum metric_j point_j^2
     ball: float  # its radius, or inf
     reach: float  # no logit changes by more than reach |step|
-    far: float  # nor by more than this over the whole set; inf if unknown
+    far: float  # nor by more than this within the ball; with none, the horizon
     level_low: float
     level_high: float
     # What is proven
@@ -78,7 +79,7 @@ class Prover(State):
     step: Vector
     trial: Vector  # point + step
     bottom: float  # a lower bound on loss + nu (|theta|^2 - ball^2) / 2 at the point
-    certified: bool  # whether the next three hold
+    certified: bool  # whether the next five hold
     vagueness: float  # the gradient's error, in the norm of `inverse`
     shrink: float  # norms in the true inverse are at most this many times those in `inverse`
     leverage: float  # the largest norm of a row in `inverse`
@@ -174,10 +175,12 @@ class Prover(State):
             if not gauge(self, False):
                 return False
             a = self.shrink * (self.decrement + self.vagueness)
-            stride = self.shrink * (
-                self.shrink * self.reach * math.sqrt(dot(step, step)) + self.leverage * self.vagueness
-            )
-            self.gain, self.certified = aimed_descent(a, self.leverage, self.far, stride), True
+            moved = self.reach * math.sqrt(dot(step, step))
+            stride = self.shrink * (self.shrink * moved + self.leverage * self.vagueness)
+            # With no ball, `far` is only a horizon. It is trusted once no slope is left that would count beyond it.
+            flat = FLATNESS * max(moved, 1.0) * max(tau * math.sqrt(dot(x, x)) / self.reach, 1.0)
+            far = self.far if self.ball < math.inf or self.decrement**2 <= flat else math.inf
+            self.gain, self.certified = aimed_descent(a, self.leverage, far, stride), True
             if a * self.leverage > 1 and self.ball < math.inf:
                 combine(self.normal, tau, x, -1.0, self.slope)
                 self.gain = min(self.gain, ball_descent(self, self.normal, self.multiplier, plain_vagueness(self)))
@@ -201,9 +204,9 @@ class Prover(State):
     def tangent(self) -> float:
         """The height at 0 of a plane with the model's gradient that is nowhere above the loss in the ball.
 
-        It overwrites the last certificate.
+        It spends the last certificate.
         """
-        model, dip = self.model, 0.0
+        model, dip, self.certified = self.model, 0.0, False
         if model.error > 0:
             dip = 2 * self.ball * plain_vagueness(self)
             if dip > model.error and invert(self.inverse, model.hessian, 0.0, self.ones) and gauge(self, True):

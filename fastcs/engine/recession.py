@@ -11,11 +11,11 @@ from fastcs._numba.lanes import row, zeros
 from fastcs.engine.frame import covariates
 from fastcs.engine.history import BLOCK
 from fastcs.engine.linalg import combine, copy, dot, fill
+from fastcs.engine.prover import FLATNESS
 from fastcs.engine.scan import Scan
 from fastcs.engine.triangular import insert, unwhiten
 
-CONE_TOLERANCE = 1e-10  # a direction within this angle of the cone counts as inside it
-_NEAR = 0.05
+_NEAR = 0.05  # a cosine that makes good progress
 
 
 class Cone(State):
@@ -47,10 +47,10 @@ class Cone(State):
             for i in range(self.active):
                 combine(self.residual, 1.0, self.residual, -self.weights[i], row(self.generators, i))
             left = math.sqrt(dot(self.residual, self.residual) / dot(x, x))
-            if not left > CONE_TOLERANCE:
+            if not left > FLATNESS:
                 combine(x, 1.0, x, -1.0, self.residual)
                 return False
-            if self.active == size or self.steepest() <= CONE_TOLERANCE + 1e-15 / left:
+            if self.active == size or self.steepest() <= FLATNESS + 1e-15 / left:
                 return True
             self.weights[self.active] = 0.0
             self.active += 1

@@ -38,9 +38,12 @@ class Upkeep(RecordAgent):
     def __init__(self, record: Record, new_region: Callable[[], Region], radius_scale: float, exact: bool) -> None:
         super().__init__(record, new_region, radius_scale)
         self.exact, self.set, self.arm = exact, LevelSet(record, exact, exact), zeros(record.dim)
-        self.solver, self.screen = self.set.solver, Screen(self.set.solver)
-        self.kept = Kept(self.screen)
-        self.minorant = Minorant(self.screen)
+        self.solver = self.set.solver
+        self.use_screen(Screen(self.solver))
+
+    def use_screen(self, screen: Screen) -> None:
+        """Call this before any row."""
+        self.screen, self.minorant, self.kept = screen, Minorant(screen), Kept(screen)
 
     @method
     def catch_up(self) -> None:
@@ -48,6 +51,7 @@ class Upkeep(RecordAgent):
         record, solver, screen = self.record, self.solver, self.screen
         history, current, self.current = record.history, self.current, False
         if current and self.seen == record.n:
+            solver.frame.update()  # its copy of the rows is not saved
             return
         self.set.settle(record.confidence)
         intact = solver.prepare() and (self.seen == record.n or history.place(self.seen) >= 0)

@@ -31,7 +31,7 @@ class OFULogR(Named):
         cs = ConfidenceSequence(Logistic(), dim=dim, delta=delta, norm_bound=norm_bound, rule=_Relaxed())
         super().__init__(cs, tol, radius_scale)
         assert isinstance(self._agent, Optimist) and isinstance(cs._stream.threshold, _Threshold)
-        self._agent.screen = self._agent.minorant.screen = _Screen(self._agent.solver, cs._stream.threshold)
+        self._agent.use_screen(_Screen(self._agent.solver, cs._stream.threshold))
 
 
 @dataclass(frozen=True)
