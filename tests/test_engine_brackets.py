@@ -208,7 +208,7 @@ def check_iterates(cs, X, y, x, source, start):
     level_set.begin(arm)
     solver.model.point[:] = solver.inner
     solver.maximise(arm, 0.1, 0.0, -np.inf, np.inf)
-    if source == NEAREST and solver.modelled:
+    if source == NEAREST and solver.ready():
         while not solver.atlas.places.filled:  # scans at one site, as if each came in a later round
             solver.atlas.used[:] = 0
             solver.atlas.miss(solver.model.point, 1e-6)

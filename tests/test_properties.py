@@ -118,9 +118,9 @@ def test_never_too_narrow_when_the_set_ends_millions_of_logits_away(tiny, seed):
     X, y = np.column_stack([np.ones(100), rng.random(100)]), 1.0 * (rng.random(100) < 0.5)
     cs = fitted(Logistic(), np.vstack([X * [1, tiny], [[0, 1]] * 19]), [*y, *[1] * 19])
     with warnings.catch_warnings(action="error" if tiny > 1e-9 else "ignore", category=RuntimeWarning):
-        tracked, asked = cs.track([0, 1], 1, [1, 0])[0].item(), cs.interval([1, 0])[0]
+        tracked, asked, level = cs.track([0, 1], 1, [1, 0])[0].item(), cs.interval([1, 0])[0], cs.level
     problem = sets.Problem(sets.Logistic(), X, y)
-    value, point = problem.reach(np.array([-1.0, 0]), cs.level - problem.floor)
+    value, point = problem.reach(np.array([-1.0, 0]), level - problem.floor)
     assert point[1] > 0.01, "the last rows then add nothing to the loss"
     assert max(tracked, asked) <= -value + 1e-9
     assert tiny < 1e-6 or asked == pytest.approx(-value, abs=1e-5)
