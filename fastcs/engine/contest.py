@@ -63,7 +63,6 @@ class Contest(Upkeep):
                 if high[following] > self.lows[0] and following != leader:
                     self.enter(arms, following)
                 following += 1
-            self.recall()
             i = self.race()
             winner, low, debt = self.places[i], self.lows[i], notes[_DEBT, i]
             high[winner], self.beaten = self.highs[i], max(self.beaten, best(self.highs, self.entered, i)[1])
@@ -108,7 +107,7 @@ class Contest(Upkeep):
     @method
     def race(self) -> int:
         """Refine the wider bracket of the leader and its closest rival, until the leader is certain."""
-        count, low, high = self.entered, self.lows, self.highs
+        count, low, high, recalled = self.entered, self.lows, self.highs, False
         for _ in range(100 * count):
             leader = best(high, count, -1)[0]
             rival, threat = best(high, count, leader)
@@ -122,6 +121,9 @@ class Contest(Upkeep):
                 self.refine(leader, slack, low[0] + slack, self.beaten - slack)
             elif self.dominates(leader, rival, leeway) or self.dominates(rival, leader, leeway):
                 continue
+            elif not recalled:
+                recalled = True
+                self.recall()
             elif high[leader] - low[leader] >= high[rival] - low[rival]:
                 self.refine(leader, slack, best(low, count, leader)[1], threat - slack)
             else:
