@@ -39,7 +39,8 @@ class Optimist(Contest):
             return leader
         gather(self.arm, arms, self.dim, leader)
         low, threat = dot(self.arm, solver.inner), best(high, count, leader)[1]
-        low = low if low >= threat else screen.lower(self.arm)
+        if low < threat or solver.floor_high > solver.level_low:  # else the inner point is in the set, and decides
+            low = screen.lower(self.arm)
         decided = low + self.slack >= threat
         self.refined = False
         choice = leader if decided else first_copy(arms, self.dim, self.resolve(arms, leader, low))
