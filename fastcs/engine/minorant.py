@@ -98,7 +98,7 @@ class Minorant(State):
         if self.rows == 0 or not screen.span <= self.span:
             self.restart()
             self.span = 1.1 * screen.span
-        loss = screen.value * (1 - ROUNDING) - screen.multiplier * norm / 2
+        loss = screen.value * (1 - ROUNDING) - screen.rounding - screen.multiplier * norm / 2
         stale = self.rows == 0 or solver.rows > 1.02 * self.rows + BLOCK
         while stale and self.rows < solver.rows:
             self.absorb(self.rows // BLOCK)

@@ -35,6 +35,7 @@ class Screen(State):
     solver: Solver
     model: Quadratic  # at the anchor, without the penalty; `value` leaves out `added`
     added: float
+    rounding: float  # the solver's allowance there, doubled for the rows to come; it covers the rounding of the logits
     multiplier: float  # of the ball, which is mixed in to bound the directions that few rows span
     shift: float  # multiplier + penalty, when last inverted
     inverse: Tensor
@@ -65,6 +66,7 @@ class Screen(State):
         copy(self.model.point, solver.inner)
         solver.scan.measure(self.model, 0, solver.rows)
         self.added, self.multiplier, longest = 0.0, multiplier, splat(0.0)
+        self.rounding = 2 * solver.rounding
         self.refresh()
         for i in range(0, solver.rows, WIDTH):
             longest = maximum(longest, inverse_forms(self.inverse, covariates(solver.frame, i // BLOCK), i % BLOCK))
@@ -96,7 +98,7 @@ class Screen(State):
         self.decrement = math.sqrt(solve(self, self.step, slope)) * self.blur
         norm = weighted(metric, anchor, anchor)
         loss = model.value + self.added + penalty * norm / 2
-        self.value, top = loss + nu * norm / 2, loss * (1 + ROUNDING)
+        self.value, top = loss + nu * norm / 2, loss * (1 + ROUNDING) + self.rounding
         drop = descent(self.decrement, math.sqrt(self.leverage) * self.blur, solver.far if nu > 0 else math.inf)
         solver.floor_low = max(bottom(self) - drop, 0.0)
         attain(solver, anchor, anchor, top, False)
@@ -173,7 +175,7 @@ class Screen(State):
         solver, start, along = self.solver, self.spare, self.along
         growth = self.growth + (self.multiplier + solver.penalty - self.shift) / (self.shift + 1e-300)
         soft = 1 / (stiffness(self.extent) * (1 + growth) * self.blur**4)
-        room = solver.level_low - self.value * (1 + ROUNDING)
+        room = solver.level_low - self.value * (1 + ROUNDING) - self.rounding
         combine(start, 1.0, self.model.point, -soft, self.step)
         width, spare = solve(self, along, x), solver.ball**2 - weighted(solver.metric, start, start)
         t = math.sqrt(soft * (soft * (self.decrement / self.blur) ** 2 + 2 * room) / width)
@@ -198,4 +200,4 @@ def solve(screen: Screen, out: Vector, x: Vector) -> float:
 def bottom(screen: Screen) -> float:
     """A lower bound on loss + multiplier (|theta|^2 - ball^2) / 2 at the anchor."""
     slack = screen.multiplier * screen.solver.ball**2 / 2 if screen.multiplier > 0 else 0.0
-    return screen.value * (1 - ROUNDING) - slack
+    return screen.value * (1 - ROUNDING) - screen.rounding - slack
