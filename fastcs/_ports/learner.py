@@ -119,8 +119,6 @@ class LearnerPort(Queries):
     def contains(self, theta: Vector) -> bool:
         self.check_point(theta)
         self.fit(self.stream.confidence, TOLERANCE)
-        for j in range(self.size):
-            self.point[j] = theta[j]
         result = in_set(self.point, self.region)
         self.report()
         return result

@@ -5,9 +5,9 @@ import math
 from fastcs._numba import Vector, interpret, method
 from fastcs._numba.handle import Port
 from fastcs._numba.lanes import zeros
-from fastcs._queries import TOLERANCE, least_norm
+from fastcs._queries import TOLERANCE, least_norm, pad
 from fastcs.engine.gaussian import GaussianRegion
-from fastcs.engine.interfaces import LARGEST_ENTRY, Region, Stream
+from fastcs.engine.interfaces import Region, Stream
 from fastcs.engine.likelihood import LikelihoodRegion
 from fastcs.sequence import ConfidenceSequence
 
@@ -48,11 +48,11 @@ class Queries(Port):
 
     @method
     def check_point(self, x: Vector) -> None:
+        """Check a direction or parameter, and leave a padded copy in `point`."""
         if len(x) != self.parameters():
             raise ValueError("a direction or parameter must be flat, with dim numbers, or (classes - 1) dim")
-        for j in range(len(x)):
-            if not abs(x[j]) < LARGEST_ENTRY:
-                raise ValueError("a direction or parameter must have finite entries, below 1e100 in size")
+        if not pad(self.point, x):
+            raise ValueError("a direction or parameter must have finite entries, below 1e100 in size")
 
     @method
     def fit(self, confidence: float, tol: float) -> None:

@@ -54,7 +54,7 @@ class Contest(Upkeep):
         solver, high, notes, following = self.solver, self.scores, self.notes, 0
         if solver.floor_high - solver.floor_low > 0.2 * radius(solver):
             self.tighten(0.02 * radius(solver))
-        self.entered, self.beaten, winner, debt = 0, -math.inf, leader, 0.0
+        self.beaten, winner, debt = -math.inf, leader, 0.0
         while following < self.count:
             self.entered = 0
             self.enter(arms, winner)
