@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import fastcs
-from fastcs._learner import chunks
+from fastcs._chunks import chunks
 from fastcs.simulation.run import Plan, Run
 
 ROOT = Path(__file__).parents[1]

@@ -1,14 +1,13 @@
 """The Python face of whatever takes in rows: conversion, column names, error messages and the lock."""
 
 import math
-import time
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcs import _checks, storage
+from fastcs._chunks import chunks
 from fastcs._numba import State, kernel
 from fastcs._numba.compiler import AnyVector, bind
 from fastcs._numba.lock import Mutex, locked
@@ -18,16 +17,6 @@ from fastcs.families import Family
 
 FLOAT = np.dtype(np.float64)
 NO_OUTCOMES = np.empty(0)
-
-
-def chunks(total: int, start: int = 0) -> Iterator[slice]:
-    """Slices of a range, sized so that the caller spends about 0.1 s on each: Ctrl-C waits for a kernel to return."""
-    size = 1
-    while start < total:
-        began = time.perf_counter()
-        yield slice(start, min(start + size, total))
-        start += size
-        size = max(1, min(8 * size, int(size * 0.1 / max(time.perf_counter() - began, 1e-6))))
 
 
 @kernel

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcs import _checks, _diagnostics, _p_values
+from fastcs._chunks import chunks
 from fastcs._diagnostics import ModelWarning, may_warn
-from fastcs._learner import FLOAT, Updatable, chunks
+from fastcs._learner import FLOAT, Updatable
 from fastcs._numba.lanes import zeros
 from fastcs._queries import TOLERANCE, ends, in_set, least_norm, pad
 from fastcs.engine.gaussian import GaussianRegion, Moments

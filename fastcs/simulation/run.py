@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fastcs._learner import Updatable, chunks
+from fastcs._chunks import chunks
+from fastcs._learner import Updatable
 from fastcs._numba.lanes import zeros
 from fastcs._persistent import Contents, export, restore
 from fastcs.engine.random import Random
