@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 
 def chunks(total: int, start: int = 0) -> Iterator[slice]:
-    """Slices of a range, sized so that the caller spends about 0.1 s on each: Ctrl-C waits for a kernel to return."""
+    """Slices of a range, sized so that the caller spends about 0.1 s on each, even with a slow plug-in."""
     size = 1
     while start < total:
         began = time.perf_counter()

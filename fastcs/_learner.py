@@ -10,7 +10,7 @@ from fastcs import _checks, storage
 from fastcs._chunks import chunks
 from fastcs._numba import State, kernel
 from fastcs._numba.compiler import AnyVector, bind
-from fastcs._numba.lock import Mutex, locked
+from fastcs._numba.lock import Mutex, Reading, locked
 from fastcs._persistent import Contents, export, restore
 from fastcs.engine.interfaces import LARGEST_ENTRY, Learner, acceptable_row
 from fastcs.families import Family
@@ -71,7 +71,7 @@ class Updatable(storage.Savable):
         return []
 
     def _contents(self) -> Contents:
-        with self._lock:
+        with Reading(self._lock):
             contents = export(self._learner, self._shared())
             contents.lasting["names.columns"] = np.array(self._columns, str)
             return contents

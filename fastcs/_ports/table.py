@@ -41,6 +41,7 @@ class TablePort(Queries):
     seen: Matrix  # the stream's rows, each with its outcome
     wanted: int
     doubtful: bool  # the fit of these rows did not converge
+    renewing: bool  # an exception may have left parts of two sequences attached
 
     def __init__(self, family: Family, dim: int, norm_bound: float | None) -> None:
         self.attach(ConfidenceSequence(family, dim=dim, norm_bound=norm_bound, rule=_GivenRadius()))
@@ -58,14 +59,16 @@ class TablePort(Queries):
         fault = batch_fault(self.stream, X, y)
         if fault:
             return fault
-        dim, same = self.stream.dim, self.stream.n <= len(X)
+        dim, same = self.stream.dim, self.stream.n <= len(X) and not self.renewing
         for i in range(self.stream.n * same):
             same &= self.seen[i, dim] == y[i]
             for j in range(dim):
                 same &= self.seen[i, j] == X[i, j]
         self.doubtful &= same and self.stream.n == len(X)
         if not same:
+            self.renewing = True
             interpret(self, "renew")
+            self.renewing = False
         if len(X) > len(self.seen):
             self.wanted = len(X)
             interpret(self, "grow")

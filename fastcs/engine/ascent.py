@@ -7,6 +7,7 @@ the best few of several starts.
 import math
 
 from fastcs._numba import Matrix, State, Tensor, Vector, inline, method
+from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import row, zeros
 from fastcs.engine.farthest import Farthest
 from fastcs.engine.gaussian import GaussianRegion
@@ -23,6 +24,7 @@ class Compass(State):
     """Chooses an arm from the unit sphere, for an agent that has brought its set up to date."""
 
     unsettled: int
+    work: int  # the count for `poll`
 
     @method
     def choose(self, out: Vector, exact: bool) -> None:
@@ -51,6 +53,7 @@ class GaussianCompass(Compass):
         R, dim, ball = region.top, len(F), region.moments.ball
         missing = -1
         for i in range(dim - 1, -1, -1):
+            self.work = poll(self.work + dim * dim)
             fill(row(F, i), 0.0)
             F[i, i], self.centre[i] = 1.0, R[i, dim]
             unwhiten(row(F, i), R, row(F, i))
@@ -172,6 +175,7 @@ class Ascent(Compass):
             for i in range(len(bend)):
                 fill(row(bend, i), 0.0)
             for i in range(len(bend)):
+                self.work = poll(self.work + bend.size)
                 solver.frame.parameter(self.other, row(solver.inverse, 0, i))
                 add_outer(bend, -solver.pull, self.other)
             to_white(self.white, solver.inverse, self.direction)

@@ -6,12 +6,13 @@ from collections.abc import Callable
 import numpy as np
 
 from fastcs._numba import Indices, Matrix, Vector, inline, method
+from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, largest, load, maximum, row, store, zeros
 from fastcs.engine.agents import best
 from fastcs.engine.catalogue import highest
 from fastcs.engine.history import Record
 from fastcs.engine.interfaces import Region
-from fastcs.engine.linalg import copy, dot, dots, gather
+from fastcs.engine.linalg import copy, dot, dots, gather, poll_arms
 from fastcs.engine.prover import ceilings, corner
 from fastcs.engine.solver import COARSE
 from fastcs.engine.upkeep import Upkeep, radius
@@ -87,6 +88,7 @@ class Contest(Upkeep):
         favourite, hope = -1, bar
         for i in range(self.entered * (kept.directions.filled > 0)):
             if high[i] > bar:
+                solver.work = poll_arms(solver.work, self.dim)
                 gather(x, self.entrants, self.dim, i)
                 slot = kept.nearest(x)
                 if kept.cosine > 0.7:
@@ -109,6 +111,7 @@ class Contest(Upkeep):
         """Refine the wider bracket of the leader and its closest rival, until the leader is certain."""
         count, low, high, recalled = self.entered, self.lows, self.highs, False
         for _ in range(100 * count):
+            self.work = poll(self.work + 4 * count + self.dim * self.dim)
             leader = best(high, count, -1)[0]
             rival, threat = best(high, count, leader)
             scale = max(1.0, abs(low[leader]) / 100)
@@ -193,6 +196,7 @@ class Contest(Upkeep):
         for s in range(0, self.entered, WIDTH):
             store(low, s, maximum(dots(solver.best, self.entrants, s), load(low, s)))
             if solver.certified and largest(load(high, s)) > solver.low:
+                solver.work = poll_arms(solver.work, self.dim)
                 store(self.bounds, 0, ceilings(solver, self.entrants, s))
                 for i in range(s, min(s + WIDTH, self.entered)):
                     bound = self.bounds[i - s]

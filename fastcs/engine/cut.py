@@ -7,6 +7,7 @@ ellipsoid, so it bounds every x.theta at once, and the best nu for an x gives it
 import math
 
 from fastcs._numba import Matrix, State, Vector, inline, kernel, method
+from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, load, splat, sqrt, store, total, zeros
 from fastcs.engine.linalg import combine, copy, dot, fill
 from fastcs.engine.triangular import add_ridge, unwhiten, whiten
@@ -48,6 +49,7 @@ class Cut(State):
     along: Vector
     normal: Vector
     spare: Matrix
+    work: int  # the count for `poll`
 
     def __init__(self, top: Matrix, ball: float) -> None:
         dim = len(top)
@@ -193,6 +195,7 @@ def _blend(cut: Cut) -> None:
     nu, T, centre = cut.proposal, cut.blend, cut.centre
     if nu == cut.multiplier:
         return
+    cut.multiplier, cut.work = 0.0, poll(cut.work + 1000 + len(T) * T.size)  # there is no blend until it is whole
     add_ridge(T, cut.top, nu, cut.spare)
     for i in range(len(T)):
         centre[i] = T[i, len(T)]

@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable
 
 from fastcs._numba import Vector, method
+from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, load, minimum, splat, sqrt, store, zeros
 from fastcs.engine.agents import SetAgent, best, first_copy, steer
 from fastcs.engine.ascent import GaussianCompass
 from fastcs.engine.cut import outer_radius
 from fastcs.engine.gaussian import GaussianRegion, Moments, spans
 from fastcs.engine.interfaces import Region
-from fastcs.engine.linalg import dot, fill, gather
+from fastcs.engine.linalg import dot, fill, gather, poll_arms
 
 
 class GaussianOptimist(SetAgent):
@@ -47,7 +48,9 @@ class GaussianOptimist(SetAgent):
         self.fit()
         region, high, count, dim, ball = self.ellipsoid, self.scores, self.count, self.dim, self.stream.ball
         regular = region.rank == dim and region.radius < math.inf
+        work = 0
         for s in range(0, count, WIDTH):
+            work = poll_arms(work, dim)
             (centre, width), plain = spans(region.top, region.lanes, self.columns, s), splat(0.0)
             for i in range(dim):
                 plain += load(self.columns, i, s) * load(self.columns, i, s)
@@ -61,6 +64,7 @@ class GaussianOptimist(SetAgent):
         fill(self.solved, 0.0)
         self.multiplier, visits = 0.0, 0
         while not self.solved[leader]:
+            work = poll(work + count + 4 * dim * dim)
             gather(self.arm, self.columns, dim, leader)
             exact = region.uncut_support(self.arm, region.reached)
             if math.isnan(exact):
@@ -92,6 +96,7 @@ class GaussianOptimist(SetAgent):
             if not ended:
                 ended = cut.narrow(region.radius, tol)
                 for s in range(0, self.count * (cut.multiplier != self.multiplier), WIDTH):
+                    self.work = poll_arms(self.work, self.dim)
                     centre, width = spans(cut.blend, region.lanes, self.columns, s)
                     store(high, s, minimum(centre + outer_radius(cut, region.radius) * width, load(high, s)))
                 self.multiplier = cut.multiplier

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from fastcs._numba import Matrix, State, Tensor, Vector, inline, interpret, method
+from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, largest, load, maximum, row, splat, store, zeros
 from fastcs.engine.history import BLOCK, History
 from fastcs.engine.hull import Hull
@@ -66,6 +67,7 @@ class Whitener(Frame):
 
     scale: float
     converted: int  # rows in `blocks`
+    work: int  # the count for `poll`
     hull: Hull
     basis: Matrix  # T^T
     spare: Matrix
@@ -82,7 +84,8 @@ class Whitener(Frame):
         self.hull, self.basis, self.spare = Hull(history, 1 / scale), zeros(dim, dim), zeros(dim, dim)
 
     def grow(self) -> None:
-        self.blocks, self.converted = np.zeros((2 * len(self.history.blocks), self.history.dim, BLOCK)), 0
+        self.converted = 0
+        self.blocks = np.zeros((2 * len(self.history.blocks), self.history.dim, BLOCK))
 
     def export(self) -> dict[str, np.ndarray]:
         return {name: value for name, value in super().export().items() if name not in ("blocks", "converted")}
@@ -95,8 +98,8 @@ class Whitener(Frame):
             return
         self.hull.update()
         if self.version != 1 + self.hull.stretches:
-            self.version = 1 + self.hull.stretches
             self.rebase()
+            self.version = 1 + self.hull.stretches
         if len(self.blocks) * BLOCK < history.size:
             interpret(self, "grow")
         while self.converted < history.size:
@@ -111,6 +114,7 @@ class Whitener(Frame):
         dim, basis = self.history.dim, self.basis
         self.whitened, self.complete, self.converted, self.radius = True, True, 0, 0.0
         for i in range(dim):
+            self.work = poll(self.work + dim * dim)
             fill(row(basis, i), 0.0)
             basis[i, i] = 1.0
             unwhiten(row(basis, i), self.hull.factor, row(basis, i))
@@ -126,7 +130,7 @@ class Whitener(Frame):
     def transform(self, out: Matrix, columns: Matrix, start: int, stop: int) -> float:
         basis, longest = self.basis, splat(0.0)
         for s in range(start - start % WIDTH, stop, WIDTH):
-            square = splat(0.0)
+            square, self.work = splat(0.0), poll(self.work + WIDTH * basis.size)
             for i in range(len(basis)):
                 entry = splat(0.0)
                 for j in range(len(basis)):
@@ -155,6 +159,7 @@ class Whitener(Frame):
         copy(theta, phi)
         dim = self.history.dim
         for k in range(self.logits * self.whitened):
+            self.work = poll(self.work + dim * dim)
             fill(self.z, 0.0)
             for i in range(dim):
                 combine(self.z, 1.0, self.z, phi[k * dim + i], row(self.basis, i))

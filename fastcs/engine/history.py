@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastcs import _checks
-from fastcs._numba import Indices, State, Tensor, Vector, interpret, method
+from fastcs._numba import Indices, State, Tensor, Vector, inline, interpret, method
 from fastcs._numba.lanes import aligned, zeros
 from fastcs.engine.interfaces import Link, Stream, Threshold, count_row
 from fastcs.engine.linalg import dot
@@ -57,16 +57,17 @@ class History(State):
             return
         try:  # in place, so that a long history is never held twice
             blocks.resize(shape, refcheck=False)
-        finally:
             self.blocks = blocks
+        except BaseException:  # Ctrl-C can fall within that assignment too, and kernels must not keep the old address
+            self.blocks = blocks
+            raise
 
     def grow(self) -> None:
         self.reserve(1)
 
     @method
     def add(self, x: Vector, y: float, times: int) -> None:
-        if self.size == len(self.blocks) * BLOCK:
-            interpret(self, "grow")
+        make_room(self)
         blocks, dim, place = self.blocks, self.dim, self.size
         if self.merging:
             slot = int(math.log(abs(dot(x, self.salt) + y) + 1e-300) * 1e11) % len(self.table)
@@ -124,6 +125,12 @@ class History(State):
         super().restore({name: value for name, value in values.items() if name not in self.lasting})
 
 
+@inline
+def make_room(history: History) -> None:
+    if history.size == len(history.blocks) * BLOCK:
+        interpret(history, "grow")
+
+
 class Record(Stream):
     """The stream of a logistic, Poisson or multinomial sequence."""
 
@@ -131,7 +138,7 @@ class Record(Stream):
     history: History
 
     def __init__(self, link: Link, threshold: Threshold, dim: int, outcomes: tuple[float, float, bool]) -> None:
-        super().__init__(dim, outcomes)
+        super().__init__(dim, outcomes, logits=link.logits)
         self.link, self.threshold, self.history = link, threshold, History(dim)
 
     def reserve(self, rows: int) -> None:
@@ -140,6 +147,7 @@ class Record(Stream):
 
     @method
     def observe(self, x: Vector, y: float) -> None:
+        make_room(self.history)  # first, since it can fail
         self.threshold.observe(x, y)
         self.history.add(x, y, 1)
         self.offset += self.link.constant(y)

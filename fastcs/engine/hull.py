@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from fastcs._numba import Matrix, State, Vector, method
+from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import zeros
 from fastcs.engine.history import BLOCK, History
 from fastcs.engine.linalg import combine, dot
@@ -33,8 +34,9 @@ class Hull(State):
 
     @method
     def update(self) -> None:
-        history = self.history
+        history, work = self.history, 0
         for i in range(self.seen, history.size):
+            work = poll(work + 100 + 2 * history.dim * history.dim)
             for j in range(history.dim):
                 self.x[j] = history.blocks[i // BLOCK, j, i % BLOCK]
             length = dot(self.z, self.z) if whiten(self.z, self.factor, self.x) else math.inf
@@ -42,4 +44,4 @@ class Hull(State):
                 combine(self.x, math.sqrt(1 - 1 / length), self.x, 0.0, self.x)
                 insert(self.factor, self.x)
                 self.stretches += 1
-        self.seen = history.size
+            self.seen = i + 1

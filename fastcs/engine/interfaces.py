@@ -11,6 +11,7 @@ from typing import ClassVar
 
 from fastcs._numba import Matrix, State, Vector, inline, interpret, kernel, method
 from fastcs._numba.compiler import AnyMatrix, AnyVector
+from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import row, zeros
 
 SWEEP_TOLERANCE = 1e-4  # from here up, `Region.intervals` may bound its directions together, across lanes
@@ -92,9 +93,14 @@ class Learner(State):
     highest: float
     whole: bool
     x: Vector  # scratch
+    effort: int  # the work of a row, roughly,
+    work: int  # and the count for `poll`
 
-    def __init__(self, dim: int, outcomes: tuple[float, float, bool], norm_limit: float = math.inf) -> None:
+    def __init__(
+        self, dim: int, outcomes: tuple[float, float, bool], norm_limit: float = math.inf, logits: int = 1
+    ) -> None:
         self.dim, self.norm_limit, self.x = dim, norm_limit, zeros(dim)
+        self.effort = logits * (500 + 8 * (logits * dim) ** 2)
         self.lowest, self.highest, self.whole = outcomes
 
     def reserve(self, rows: int) -> None:
@@ -102,13 +108,14 @@ class Learner(State):
 
     @method
     def observe(self, x: Vector, y: float) -> None:
-        """Take in a row, leaving x as it is."""
+        """Take in a row, leaving x as it is. If this raises, the row is in all parts of the state or in none."""
 
     @method
     def update(self, x: AnyVector, y: float) -> bool:
         """Observe an unpadded row, or return False if it is not acceptable."""
         if not (acceptable_row(self, x) and acceptable_outcome(self, y)):
             return False
+        self.work = poll(self.work + self.effort)
         for j in range(self.dim):
             self.x[j] = x[j]
         self.observe(self.x, y)
@@ -184,6 +191,7 @@ class Region(State):
     unsettled: int  # counts solves that did not converge; their bounds still err outwards
     heading: Vector
     reached: Vector
+    work: int  # the count for `poll`
 
     def __init__(self, stream: Stream, size: int) -> None:
         self.stream, self.radius_scale = stream, 1.0
@@ -211,7 +219,7 @@ class Region(State):
     @method
     def bound(self, x: Vector, sign: float, tol: float) -> float:
         """The `support` of sign x, for an unpadded x of any size. Leaves the point in `reached`."""
-        size = 0.0
+        size, self.work = 0.0, poll(self.work + 200 + 4 * len(x) * len(x))
         for j in range(len(x)):
             size = max(size, abs(x[j]))
         size = math.ldexp(0.5, math.frexp(size)[1])  # a power of two, so that dividing by it is exact
@@ -241,6 +249,7 @@ class Agent(Learner):
     """A policy's compiled state. To offer arms, call `offer(agent, count)` and then fill in `columns`."""
 
     count: int  # arms on offer
+    room: int  # for arms, in every array that `make_room` allocates
     columns: Matrix  # (dim, at least count): one arm a column; the columns after them hold any finite numbers
     scores: Vector  # scratch, one per column
     truth: Vector  # the parameter that `covers` tests; `Policy._watch` sets it
@@ -249,9 +258,10 @@ class Agent(Learner):
     def __init__(
         self, dim: int, outcomes: tuple[float, float, bool], norm_limit: float = math.inf, logits: int = 1
     ) -> None:
-        super().__init__(dim, outcomes, norm_limit)
+        super().__init__(dim, outcomes, norm_limit, logits)
         self.truth = zeros(logits * dim)
         self.make_room()
+        self.room = len(self.scores)
 
     def make_room(self) -> None:
         """Allocate all that has an entry per arm."""
@@ -299,5 +309,6 @@ class Agent(Learner):
 @kernel
 def offer(agent: Agent, count: int) -> None:
     agent.count = count
-    if count > len(agent.scores):
+    if count > agent.room:
         interpret(agent, "make_room")
+        agent.room = len(agent.scores)

@@ -44,6 +44,7 @@ class Fit(State):
         solver, history = self.solver, self.solver.record.history
         if self.n == history.n and self.tol == gap:
             return False
+        self.n = -1  # until the fit is done, as `rows` is until the anchor is
         kept, rows = solver.prepare(), 0 if history.merging else BLOCK
         while 0 < 2 * rows <= history.size:
             rows *= 2
@@ -51,7 +52,7 @@ class Fit(State):
         reach, far, rough = solver.reach, solver.far, math.ldexp(1.0, math.frexp(solver.reach)[1])
         rough_far = math.ldexp(1.0, math.frexp(far)[1]) if solver.ball < math.inf else 0.0
         if rows != self.rows or rough != self.reach or rough_far != self.far or not kept:
-            self.rows, solver.centred = rows, False
+            self.rows, solver.centred = -1, False
             self.reach, self.far = solver.reach, solver.far = rough, rough_far
             fill(self.anchor, 0.0)
             for shift in (12, 8, 4, 0):  # most iterations then fall on short prefixes
@@ -60,7 +61,7 @@ class Fit(State):
                     self.restart(1e-2)
                     if confined(solver) or not shift:
                         copy(self.anchor, solver.inner)
-            solver.rows, solver.reach, solver.far = history.size, reach, far
+            self.rows, solver.rows, solver.reach, solver.far = rows, history.size, reach, far
             if rows:
                 solver.centre(self.anchor)
         self.settled = self.restart(gap)
@@ -83,6 +84,7 @@ class LikelihoodRegion(Region):
     set: LevelSet
     main: Fit
     ridge: Fit
+    stale: bool  # whether `main` has moved since the fields were read from it
     base: Quadratic  # the loss at the estimate, and the inverse of its Hessian: where each bound starts from
     inverse: Tensor
     multiplier: float
@@ -113,11 +115,10 @@ class LikelihoodRegion(Region):
         gap = 0.03 * tol * min(stream.confidence, 10.0)  # the radius is at least the confidence
         # A level that does not rest on the floor leaves the fit only to give loose bounds their centre.
         rough = tol >= SWEEP_TOLERANCE and stream.threshold.absolute > -math.inf and self.radius_scale == 1
-        changed = self.main.run(_ROUGH_GAP if rough else gap)
+        self.stale |= self.main.run(_ROUGH_GAP if rough else gap)
         if rough and stream.threshold.absolute < solver.floor_high + max(stream.threshold.relative, 125 * _ROUGH_GAP):
-            changed = self.main.run(gap)
-        if changed:
-            self.unsettled += not self.main.settled
+            self.stale |= self.main.run(gap)
+        if self.stale:
             self.separated = gap == 0 and self.recedes()
             self.flat = not solver.frame.complete or inverse_trace(solver.inverse) * trace(solver.model.hessian) > 1e9
             solver.frame.parameter(self.estimate, solver.inner)
@@ -131,6 +132,7 @@ class LikelihoodRegion(Region):
             copy_root(self.inverse, 0, solver.inverse)
             for i in range(len(base.hessian)):
                 copy(row(base.hessian, i), row(solver.model.hessian, i))
+            self.unsettled, self.stale = self.unsettled + (not self.main.settled), False
         if self.set.ridged and self.ridge.run(gap):
             self.unsettled += not self.ridge.settled
         self.set.bracket(self.radius_scale)

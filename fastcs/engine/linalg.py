@@ -3,6 +3,7 @@
 import math
 
 from fastcs._numba import Matrix, Tensor, Vector, inline, kernel
+from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, Lanes, add_tile, iota, load, row, splat, store, total, where
 
 PIVOT_FLOOR = 1e-14  # relative to the diagonal entry; a smaller pivot is rounding error
@@ -122,8 +123,9 @@ def invert(root: Tensor, A: Matrix, shift: float, diagonal: Vector) -> bool:
             store(
                 C, i, j, load(A, i, j) + where(abs(iota() + (j - i)) < 0.5, shift * diagonal[i] + lift * A[i, i], 0.0)
             )
-    definite = True
+    definite, work = True, 0
     for k in range(size):  # elimination on [M, I], with the left of each row holding what I has become
+        work = poll(work + size * width)
         scale = abs(A[k, k]) + shift * diagonal[k]
         definite &= C[k, k] >= -1e-6 * scale
         inverse = 1.0 / max(C[k, k], 0.1 * PIVOT_FLOOR * scale + 1e-200)
@@ -174,6 +176,12 @@ def inverse_forms(root: Tensor, columns: Matrix, s: int) -> Lanes:
             sums += root[0, i, j] * load(columns, j, s)
         result += sums * sums
     return result
+
+
+@inline
+def poll_arms(work: int, size: int) -> int:
+    """`poll`, in a loop that takes lanes of arms through a triangular matrix of this size."""
+    return poll(work + WIDTH * size * size)
 
 
 @inline
@@ -234,9 +242,11 @@ def orthogonalise(A: Matrix, V: Matrix) -> None:
     From V = I, V's rows end as the eigenvectors of A A^T, and the squared norms of A's rows as its eigenvalues. Small
     ones keep their relative accuracy however A's rows are scaled.
     """
+    work = 0
     for _ in range(60):
         settled = True
         for i in range(len(A)):
+            work = poll(work + 8 * i * A.shape[1])
             for j in range(i):
                 a, b = row(A, i), row(A, j)
                 aa, bb, ab = dot(a, a), dot(b, b), dot(a, b)

@@ -16,10 +16,12 @@ from fastcs.engine.linalg import (
     inverse_error,
     inverse_forms,
     invert,
+    poll_arms,
     to_white,
     weighted,
 )
 from fastcs.engine.prover import ROUNDING
+from fastcs.engine.scan import poll_block
 from fastcs.engine.screen import Screen
 
 _WEIGHTS = (0.12, 0.5, 2.0)  # the multipliers of the ball to try, in units of 2 radius / ball^2
@@ -101,6 +103,7 @@ class Minorant(State):
         loss = screen.value * (1 - ROUNDING) - screen.rounding - screen.multiplier * norm / 2
         stale = self.rows == 0 or solver.rows > 1.02 * self.rows + BLOCK
         while stale and self.rows < solver.rows:
+            poll_block(solver.scan, 2 * self.hessian.size)
             self.absorb(self.rows // BLOCK)
             self.rows += BLOCK
         for k in range(len(_WEIGHTS) if square < math.inf else 1):
@@ -119,5 +122,6 @@ class Minorant(State):
             rise += nu * (square - norm) if nu > 0 else 0.0
             radius = math.sqrt(rise) * (1 + 5 * inverse_error(root, screen.model.hessian))
             for s in range(0, count, WIDTH):
+                solver.work = poll_arms(solver.work, len(arms))
                 bound = dots(self.centre, arms, s) + radius * sqrt(inverse_forms(root, arms, s))
                 store(high, s, minimum(bound, load(high, s)))

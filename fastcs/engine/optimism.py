@@ -42,8 +42,9 @@ class Optimist(Contest):
         if low < threat or solver.floor_high > solver.level_low:  # else the inner point is in the set, and decides
             low = screen.lower(self.arm)
         decided = low + self.slack >= threat
-        self.refined = False
+        self.refined, self.torn = False, True
         choice = leader if decided else first_copy(arms, self.dim, self.resolve(arms, leader, low))
+        self.torn = False
         self.pressure += 0.02 * (self.refined - self.pressure)
         if self.pressure < 0.5:
             self.kept.clear()
@@ -69,6 +70,8 @@ class Optimist(Contest):
     @method
     def select_vector(self, solid: bool, out: Vector) -> None:
         self.catch_up()
+        self.torn = True
         if self.exact:
             self.tighten(0.1 * ACCURACY * radius(self.solver))
         steer(self, out, self.exact)
+        self.torn = False

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from fastcs._numba import Indices, Matrix, State, Vector, method
+from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import row, zeros
 from fastcs.engine.catalogue import Catalogue, highest
 from fastcs.engine.linalg import apply, combine, copy, dot, fill, gather
@@ -46,7 +47,9 @@ class Planes(State):
         copy(row(self.normals, 0), x)
         combine(theta, value / square, x, 0.0, x)
         weights[0], length = value / square, value * value / square
+        work = 0
         for _ in range(6 * dim):
+            work = poll(work + dim * (4 * dim + planes.filled))
             slot, height = highest(planes, theta)
             if not height > level + 1e-9 * abs(level):
                 return math.inf

@@ -6,6 +6,7 @@ The upper bound comes from duality, and the lower one from a feasible point. doc
 import math
 
 from fastcs._numba import Matrix, State, Tensor, Vector, inline, kernel, method
+from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, Lanes, load, row, splat, sqrt, store, total, where, zeros
 from fastcs.engine.curvature import aimed_descent, descent, stiffness
 from fastcs.engine.linalg import (
@@ -90,6 +91,7 @@ class Prover(State):
     along: Vector
     normal: Vector
     ones: Vector
+    work: int  # the count for `poll`
 
     def __init__(self, size: int, ball: float) -> None:
         self.ball, self.far, self.model, self.inverse = ball, math.inf, Quadratic(size), zeros(2, size, size)
@@ -128,6 +130,7 @@ class Prover(State):
             damping = self.damping(model)
         below, above = 0.0, math.inf
         for _ in range(60):
+            self.work = poll(self.work + 1000 + len(model.hessian) * model.hessian.size)
             if not invert(W, model.hessian, nu + damping, metric if square < math.inf else self.ones):
                 return False
             for j in range(0, len(point), WIDTH):

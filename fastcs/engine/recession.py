@@ -7,12 +7,13 @@ bounded exactly when x is a non-negative combination of those. Lawson and Hanson
 import math
 
 from fastcs._numba import Matrix, State, Vector, method
+from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import row, zeros
 from fastcs.engine.frame import covariates
 from fastcs.engine.history import BLOCK
 from fastcs.engine.linalg import combine, copy, dot, fill
 from fastcs.engine.prover import FLATNESS
-from fastcs.engine.scan import Scan
+from fastcs.engine.scan import Scan, poll_block
 from fastcs.engine.triangular import insert, unwhiten
 
 _NEAR = 0.05  # a cosine that makes good progress
@@ -70,6 +71,7 @@ class Cone(State):
         combine(self.probe, length / math.sqrt(dot(self.residual, self.residual)), self.residual, 0.0, self.residual)
         for block in range((history.size + BLOCK - 1) // BLOCK):
             X, rows = covariates(scan.frame, block), min(BLOCK, history.size - block * BLOCK)
+            poll_block(scan, 8 * len(out))
             scan.block(self.probe, block, rows)
             for s in range(rows):
                 rise = force = square = 0.0
@@ -95,6 +97,7 @@ class Cone(State):
         for i in range(len(R)):
             fill(row(R, i), 0.0)
         for j in range(len(self.generators) - 1):
+            self.scan.work = poll(self.scan.work + 100 + 2 * (active + 1) * R.shape[1])
             fill(self.entry, 0.0)
             for i in range(active):
                 self.entry[i] = self.generators[i, j]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastcs._numba import Matrix, State, Tensor, Vector, inline, method
+from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, load, row, splat, store, total, zeros
 from fastcs.engine.elementary import compensated
 from fastcs.engine.frame import Frame, covariates
@@ -40,6 +41,7 @@ class Scan(State):
     terms: Matrix  # and what the link makes of them
     scaled: Matrix
     sums: Tensor  # for each pair of logits, the lower triangle of its block of the Hessian, then a row of gradient
+    work: int  # the count for `poll`
 
     def __init__(self, frame: Frame, link: Link) -> None:
         self.frame, self.link = frame, link
@@ -76,6 +78,7 @@ class Scan(State):
         """That of all the rows."""
         size, value, lost = self.frame.history.size, 0.0, 0.0
         for start in range(0, size, BLOCK):
+            poll_block(self, len(point))
             value, lost = compensated(value, lost, self.block(point, start // BLOCK, min(BLOCK, size - start)))
         return value + lost
 
@@ -93,6 +96,7 @@ class Scan(State):
             pair = 0
             for k in range(K):
                 for other in range(k + 1):
+                    poll_block(self, dim * dim // 2)
                     for s in range(0, length, WIDTH):
                         weight = load(terms, 1 + K + pair, s)
                         for j in range(dim):
@@ -110,3 +114,9 @@ class Scan(State):
                         entry = sums[pair, i, j]
                         H[k + i, other + j] = H[k + j, other + i] = H[other + j, k + i] = H[other + i, k + j] = entry
                 pair += 1
+
+
+@inline
+def poll_block(scan: Scan, cost: int) -> None:
+    """Poll before a block of a pass over the rows, given a row's work beyond its link's."""
+    scan.work = poll(scan.work + BLOCK * (50 + cost))

@@ -19,10 +19,12 @@ from fastcs.engine.linalg import (
     inverse_form,
     inverse_forms,
     invert,
+    poll_arms,
     to_white,
     weighted,
 )
 from fastcs.engine.prover import ROUNDING, Quadratic, attain, confine
+from fastcs.engine.scan import poll_block
 from fastcs.engine.solver import Solver
 
 
@@ -65,12 +67,20 @@ class Screen(State):
         solver = self.solver
         copy(self.model.point, solver.inner)
         solver.scan.measure(self.model, 0, solver.rows)
-        self.added, self.multiplier, longest = 0.0, multiplier, splat(0.0)
-        self.rounding = 2 * solver.rounding
+        self.added, self.multiplier, self.rounding, self.leverage = 0.0, multiplier, 2 * solver.rounding, 0.0
         self.refresh()
-        for i in range(0, solver.rows, WIDTH):
-            longest = maximum(longest, inverse_forms(self.inverse, covariates(solver.frame, i // BLOCK), i % BLOCK))
-        self.leverage = largest(longest)
+        for start in range(0, solver.rows, BLOCK):
+            poll_block(solver.scan, self.model.hessian.size // 2)
+            rows = covariates(solver.frame, start // BLOCK)
+            self.leverage = max(self.leverage, self.largest_leverage(rows, min(BLOCK, solver.rows - start)))
+
+    @method
+    def largest_leverage(self, rows: Matrix, count: int) -> float:
+        """The largest squared norm in the inverse, among rows held as columns."""
+        longest = splat(0.0)
+        for s in range(0, count, WIDTH):
+            longest = maximum(longest, inverse_forms(self.inverse, rows, s))
+        return largest(longest)
 
     @method
     def refresh(self) -> None:
@@ -141,7 +151,9 @@ class Screen(State):
             norm, width = dot(centre, self.spare), math.sqrt(solve(self, normal, self.spare))
             depth = (ball * math.sqrt(norm) - norm) / (r * width)  # of the plane, in units of the ellipsoid
             combine(normal, 1 / width, normal, 0.0, normal)
+        work = 0
         for s in range(0, count, WIDTH):
+            work = poll_arms(work, len(arms))
             mean, square = dots(centre, arms, s), inverse_forms(self.inverse, arms, s)
             reach = sqrt(square)
             if abs(depth) < 1:

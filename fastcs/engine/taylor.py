@@ -16,12 +16,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcs._numba import Indices, Matrix, State, Tensor, Vector, inline, interpret, method
+from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, add_tile, flat, load, padded, row, splat, store, zeros
 from fastcs.engine.frame import covariates
 from fastcs.engine.history import BLOCK
 from fastcs.engine.linalg import combine, copy, dot, fill
 from fastcs.engine.prover import Quadratic
-from fastcs.engine.scan import Scan
+from fastcs.engine.scan import Scan, poll_block
 
 TILE = 4  # monomials are handled in fours; those of each degree are padded with zero terms
 # Euler's theorem: what the Hessian's term of degree k - 1 is multiplied by, in the gradient and in the value.
@@ -185,10 +186,12 @@ class Taylor(State):
         """Take in every whole block, of which there must be one, and return the place of the slot's table."""
         (group, member), tabled = divmod(slot, self.members), self.tabled
         if (self.blocks[group] + 1) * BLOCK <= self.scan.frame.history.size:
-            for _ in range(self.blocks[group], self.scan.frame.history.size // BLOCK):
-                self.absorb(group)
             for place in range(len(tabled)):
                 tabled[place] *= (tabled[place] - 1) // self.members != group
+            for _ in range(self.blocks[group], self.scan.frame.history.size // BLOCK):
+                poll_block(self.scan, self.moments.shape[1] * self.moments.shape[2] // 4)
+                self.absorb(group)
+        self.scan.work = poll(self.scan.work + 1000 + 2 * len(self.origins))  # for the caller's reading of the table
         place, dim = slot % len(tabled), self.scan.frame.history.dim
         if tabled[place] != slot + 1:
             tabled[place], table, origins = slot + 1, flat(self.tables, place), self.origins

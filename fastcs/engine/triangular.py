@@ -6,6 +6,7 @@ R is square with padded rows. It may be singular: a column that the earlier ones
 import math
 
 from fastcs._numba import Matrix, Vector, kernel
+from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, iota, load, row, splat, store, total, where
 from fastcs.engine.linalg import combine, rotate
 
@@ -55,8 +56,9 @@ def add_ridge(out: Matrix, R: Matrix, ridge: float, spare: Matrix) -> None:
     its scale, and take 2/3 size^3 operations. `out` must be triangular already; `spare` is one row taller than R.
     """
     size, width = R.shape
-    column, root = row(spare, size), math.sqrt(ridge)
+    column, root, work = row(spare, size), math.sqrt(ridge), 0
     for k in range(size):
+        work = poll(work + k * width)
         home, pivot, square = k - k % WIDTH, R[k, k], ridge
         for i in range(k):
             column[i] = spare[i, k]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 from fastcs._numba import Vector, inline, kernel, method
+from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import zeros
 from fastcs.engine.agents import RecordAgent, fitted_radius
 from fastcs.engine.frame import covariates
@@ -33,6 +34,7 @@ class Upkeep(RecordAgent):
     drift: float  # and its decrement then
     centred: int  # stored rows when the Taylor models were centred
     current: bool  # whether `radius` has already done the next selection's catching up
+    torn: bool  # set during work that an exception would leave half done
     arm: Vector
 
     def __init__(self, record: Record, new_region: Callable[[], Region], radius_scale: float, exact: bool) -> None:
@@ -53,6 +55,9 @@ class Upkeep(RecordAgent):
         if current and self.seen == record.n:
             solver.frame.update()  # its copy of the rows is not saved
             return
+        if self.torn:  # as after a change of frame, nothing that the solver, the screen or `kept` holds is used again
+            solver.version = -1
+        self.torn = True
         self.set.settle(record.confidence)
         intact = solver.prepare() and (self.seen == record.n or history.place(self.seen) >= 0)
         if self.set.ridged:
@@ -61,6 +66,7 @@ class Upkeep(RecordAgent):
             self.kept.clear()
             intact = False
         for observation in range(self.seen if intact else record.n, record.n):
+            self.work = poll(self.work + self.effort + self.kept.directions.filled * self.dim)
             block, s = divmod(history.place(observation), BLOCK)
             y, terms = history.blocks[block, self.dim, s], self.row.terms
             gather(self.arm, covariates(solver.frame, block), self.dim, s)
@@ -82,7 +88,7 @@ class Upkeep(RecordAgent):
             screen.floor()
             self.set.bracket(self.radius_scale)
         screen.enclose()
-        self.known_floor = max(self.known_floor, solver.floor_low)
+        self.known_floor, self.torn = max(self.known_floor, solver.floor_low), False
 
     @method
     def radius(self) -> float:

@@ -90,6 +90,12 @@ def grown(n: int, fitted: int) -> bool:
     return n >= (1 + GROWTH) * fitted
 
 
+@inline
+def unmark(schedule: Schedule) -> None:
+    """Note the start of a refit, which stays due if it raises."""
+    schedule.seen = -1
+
+
 @kernel
 def mark(schedule: Schedule, n: int) -> None:
     """Note a refit to n rows."""

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastcs._numba import Indices, Matrix, State, Tensor, Vector, inline, kernel
+from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, Lanes, largest, load, maximum, splat, sqrt, store, where, zeros
 from fastcs.engine.elementary import exp
+from fastcs.engine.linalg import poll_arms
 
 
 class Softmax(State):
@@ -22,6 +24,7 @@ class Softmax(State):
     chances: Matrix
     covariance: Tensor  # of the logits, its lower triangle
     pulled: Matrix
+    work: int  # the count for `poll`
 
     def __init__(self, dim: int, rewards: Sequence[float]) -> None:
         values, classes = np.array(rewards) / (np.abs(rewards).max() or 1.0), len(rewards)
@@ -58,6 +61,7 @@ def mean_reward(softmax: Softmax, theta: Vector, arms: Matrix, s: int) -> Lanes:
 def covary(softmax: Softmax, root: Tensor, arms: Matrix, s: int) -> None:
     """covariance = (I kron x^T) M^-1 (I kron x), for the columns x from s on and the `root` that inverts M."""
     C, u, dim = softmax.covariance, softmax.pulled, softmax.dim
+    softmax.work = poll_arms(softmax.work, root.shape[1])
     for k in range(1, len(C)):
         for other in range(1, k + 1):
             store(C, k, other, 0, splat(0.0))
@@ -95,6 +99,7 @@ def top_eigenvalue(softmax: Softmax) -> Lanes:
     """The largest eigenvalue of `covariance`, which it overwrites, by Jacobi rotations. It errs upwards."""
     C, top, off = softmax.covariance, splat(0.0), splat(0.0)
     for _ in range(30):
+        softmax.work = poll(softmax.work + 2 * len(C) * C.size)
         top = off = splat(0.0)
         for i in range(1, len(C)):
             top = maximum(top, load(C, i, i, 0))

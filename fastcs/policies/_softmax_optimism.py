@@ -7,15 +7,14 @@ from fastcs._numba import Matrix, Vector, inline, method
 from fastcs._numba.lanes import WIDTH, Lanes, largest, load, maximum, splat, sqrt, store, zeros
 from fastcs.engine.agents import RecordAgent, best, observe_record
 from fastcs.engine.elementary import exp
-from fastcs.engine.frame import covariates
-from fastcs.engine.history import BLOCK, Record
+from fastcs.engine.history import Record
 from fastcs.engine.interfaces import Region
 from fastcs.engine.level_set import LevelSet
-from fastcs.engine.linalg import copy, dot, gather, trace
+from fastcs.engine.linalg import dot, gather, trace
 from fastcs.engine.prover import confined, in_ball
 from fastcs.engine.screen import Screen
 from fastcs.engine.solver import Solver
-from fastcs.policies._fits import Schedule, mark, minimise
+from fastcs.policies._fits import Schedule, mark, minimise, unmark
 from fastcs.policies._softmax import Softmax, covary, entry, first_order, mean_reward
 
 
@@ -29,18 +28,14 @@ class _Screen(Screen):
         self.softmax = softmax
 
     @method
-    def anchor(self, multiplier: float) -> None:
-        solver, C, longest = self.solver, self.softmax.covariance, splat(0.0)
-        copy(self.model.point, solver.inner)
-        solver.scan.measure(self.model, 0, solver.rows)
-        self.multiplier = multiplier
-        self.refresh()
-        for i in range(0, solver.rows, WIDTH):
-            covary(self.softmax, self.inverse, covariates(solver.frame, i // BLOCK), i % BLOCK)
+    def largest_leverage(self, rows: Matrix, count: int) -> float:
+        C, longest = self.softmax.covariance, splat(0.0)
+        for s in range(0, count, WIDTH):
+            covary(self.softmax, self.inverse, rows, s)
             for k in range(len(C)):
                 for j in range(k):
                     longest = maximum(longest, load(C, k, k, 0) + load(C, j, j, 0) - 2.0 * load(C, k, j, 0))
-        self.leverage = largest(longest)
+        return largest(longest)
 
 
 class SoftmaxOptimist(RecordAgent):
@@ -77,6 +72,7 @@ class SoftmaxOptimist(RecordAgent):
     @method
     def refit(self) -> None:
         record, solver, screen = self.record, self.set.solver, self.screen
+        unmark(self.schedule)
         self.set.settle(record.confidence)
         settled = minimise(solver, 1e-7, confined(solver))
         if self.set.ridged:
@@ -138,7 +134,7 @@ class SoftmaxOptimist(RecordAgent):
 
 @inline
 def _catch_up(agent: SoftmaxOptimist) -> None:
-    """Refit at the start, and after rows that went straight to the sequence."""
+    """Refit at the start, after a refit that raised, and after rows that went straight to the sequence."""
     if agent.schedule.seen != agent.record.n:
         agent.refit()
 

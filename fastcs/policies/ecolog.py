@@ -22,6 +22,7 @@ from fastcs.engine.linalg import (
     inverse_forms,
     inverse_trace,
     invert,
+    poll_arms,
     to_white,
 )
 from fastcs.engine.scan import project
@@ -93,7 +94,7 @@ class _Agent(Agent):
 
     @method
     def observe(self, x: Vector, y: float) -> None:
-        self.n += 1
+        _catch_up(self)
         self.propose(x, y)
         z = load(self.logits, 0)
         odds = exp(-abs(z))
@@ -103,11 +104,11 @@ class _Agent(Agent):
             add_outer(self.W, self.values[_SEEN], x)
             store(self.values, 0, maximum(z, 0.0) + log1p(odds) - y * z)
             self.excess += self.values[_BAR] - self.values[_SEEN]
-            self.inverted = False
+            self.inverted, self.n = False, self.n + 1
         else:
             self.side.record.observe(x, y)
-            if grown(self.side.record.n, self.fitted):
-                self.shrink()
+            self.n += 1
+            _catch_up(self)
 
     @method
     def propose(self, x: Vector, y: float) -> None:
@@ -172,15 +173,18 @@ class _Agent(Agent):
             line = row(side.model.hessian, i)
             combine(row(self.shape, i), 1 / ((1 + S) * square), line, 0.0, line)
             self.shape[i, i] += 1 / (S * S * square)
+        self.inverted = False
         invert(self.root, self.shape, 0.0, self.step.metric)
-        self.diameter, self.fitted, self.inverted = 2 * min(S, math.sqrt(inverse_trace(self.root))), n, False
+        self.diameter, self.fitted = 2 * min(S, math.sqrt(inverse_trace(self.root))), n
 
     @method
     def select(self) -> int:
         _invert(self)
         scores, width = self.scores, math.sqrt(self.radius())
         project(scores, self.columns, self.theta, 0, self.dim, self.count)
+        work = 0
         for s in range(0, self.count, WIDTH):
+            work = poll_arms(work, self.dim)
             store(scores, s, load(scores, s) + width * sqrt(inverse_forms(self.root, self.columns, s)))
         return best(scores, self.count, -1)[0]
 
@@ -202,6 +206,13 @@ class _Agent(Agent):
         u = math.log(4 + (self.n + 1) / lam) + 2 * self.confidence
         noise = (1 + S) ** 2 * (lam / 2 + u) / math.sqrt(lam)
         return self.radius_scale * (2 * lam * S * S + noise + 2 * (1 + S) * max(self.excess, 0.0))
+
+
+@inline
+def _catch_up(agent: _Agent) -> None:
+    """Shrink the convex set if that is due, as it still is after an attempt that raised."""
+    if agent.side.record.n and grown(agent.side.record.n, agent.fitted):
+        agent.shrink()
 
 
 @inline

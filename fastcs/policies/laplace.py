@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcs import _checks
-from fastcs._numba import Matrix, Tensor, Vector, kernel, method
+from fastcs._numba import Matrix, Tensor, Vector, inline, kernel, method
+from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, row, store, zeros
 from fastcs.engine.agents import best
 from fastcs.engine.interfaces import Agent
@@ -94,6 +95,7 @@ class _Laplace(Agent):
     quadratic: bool  # if so, there is no `mode`
     mode: Mode
     fitted: int  # rows at the last refit
+    due: bool  # whether the next is needed now
     classes: bool  # whether there is a `softmax`
     softmax: Softmax
     theta: Vector  # the parameter to play for
@@ -118,6 +120,10 @@ class _Laplace(Agent):
 
     @method
     def learn(self, x: Vector, y: float) -> None:
+        """Add a row's expansion, and note whether a refit is `due`."""
+        _catch_up(self)
+        if not self.quadratic:
+            self.mode.record.observe(x, y)  # first, since it can fail
         expansion, factor, mean, entry, size = self.expansion, self.factor, self.mean, self.entry, len(self.factor)
         expansion.expand(mean, x, y)
         for k in range(len(expansion.z)):
@@ -130,31 +136,31 @@ class _Laplace(Agent):
         unwhiten(mean, factor, mean)
         self.n += 1
         if not self.quadratic:
-            self.mode.record.observe(x, y)
-            due = grown(self.n, self.fitted)
+            self.due = grown(self.n, self.fitted)
             for k in range(len(expansion.z)):
-                due |= not abs(logit(mean, x, k, self.dim) - expansion.z[k, 0]) <= _TRUST
-            if due:
-                self.refit()
+                self.due |= not abs(logit(mean, x, k, self.dim) - expansion.z[k, 0]) <= _TRUST
 
     @method
     def refit(self) -> None:
-        model, unit, line, size = self.mode.model, self.mean, self.theta, len(self.factor)
+        model, unit, R, size = self.mode.model, self.theta, row(self.root, 0), len(self.factor)
         self.unsettled += not self.mode.fit(self.precision)
         invert(self.root, model.hessian, self.precision, self.ones)
         for i in range(size):  # R is the inverse of the root
+            self.work = poll(self.work + size * size)
             fill(unit, 0.0)
             unit[i] = 1.0
-            whiten(line, row(self.root, 1), unit)
+            whiten(row(R, i), row(self.root, 1), unit)
+        for i in range(size):  # the posterior changes only now, since the steps above may be interrupted
             for j in range(size):
-                self.factor[i, j] = line[j]
-            self.factor[i, size] = dot(line, model.point)
+                self.factor[i, j] = R[i, j]
+            self.factor[i, size] = dot(row(R, i), model.point)
         copy(self.mean, model.point)
-        self.fitted = self.n
+        self.fitted, self.due = self.n, False
 
     @method
     def observe(self, x: Vector, y: float) -> None:
         self.learn(x, y)
+        _catch_up(self)
 
     @method
     def aim(self) -> None:
@@ -163,6 +169,7 @@ class _Laplace(Agent):
 
     @method
     def rank(self) -> int:
+        _catch_up(self)
         self.aim()
         if self.classes:
             for s in range(0, self.count, WIDTH):
@@ -172,11 +179,18 @@ class _Laplace(Agent):
         return best(self.scores, self.count, -1)[0]
 
 
+@inline
+def _catch_up(agent: _Laplace) -> None:
+    if agent.due:
+        agent.refit()
+
+
 @kernel
 def _point(agent: _Laplace, out: Vector) -> None:
     """The unit vector along the parameter to play for."""
     if agent.classes:
         raise ValueError("arms must be a finite set for the multinomial family")
+    _catch_up(agent)
     agent.aim()
     theta, size = agent.theta, 0.0
     for j in range(agent.dim):
@@ -229,10 +243,12 @@ class _Greedy(_Laplace):
             self.spanning = True
             for j in range(self.dim):
                 self.spanning &= self.span[j, j] != 0
+        _catch_up(self)
 
     @method
     def select(self) -> int:
         for i in range(0 if self.spanning else self.count):
+            self.work = poll(self.work + self.span.size)
             gather(self.arm, self.columns, self.dim, i)
             if not whiten(self.white, self.span, self.arm):
                 return i

@@ -95,10 +95,11 @@ class _Agent(Agent):
         to_white(self.white, self.root, step.linear)
         from_white(moved, self.root, self.white)
         copy(step.origin, theta)
-        combine(theta, 1.0, theta, -1.0, moved)
-        if not dot(theta, theta) <= step.ball**2:
+        combine(moved, 1.0, theta, -1.0, moved)
+        if not dot(moved, moved) <= step.ball**2:
             self.unsettled += not step.solve()
-            copy(theta, step.inner)
+            copy(moved, step.inner)
+        copy(theta, moved)  # only now, since the steps above may be interrupted
         expansion.expand(theta, x, y)
         _add_hessian(self, self.W, 1.0)
         self.n += 1

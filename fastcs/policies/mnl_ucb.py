@@ -11,11 +11,11 @@ from fastcs._numba import Matrix, Tensor, Vector, inline, method
 from fastcs._numba.lanes import WIDTH, minimum, row, sqrt, store, zeros
 from fastcs.engine.agents import best, first_copy
 from fastcs.engine.interfaces import Agent
-from fastcs.engine.linalg import add_outer, combine, dot, form, inverse_forms, invert
+from fastcs.engine.linalg import add_outer, combine, dot, form, inverse_forms, invert, poll_arms
 from fastcs.engine.prover import in_ball
 from fastcs.families import Multinomial
 from fastcs.policies._arguments import multinomial, multiplier
-from fastcs.policies._fits import Mode, Schedule, mark
+from fastcs.policies._fits import Mode, Schedule, mark, unmark
 from fastcs.policies._softmax import Softmax, covary, first_order, mean_reward, top_eigenvalue
 from fastcs.policies.base import Policy
 from fastcs.rules.r2cs import multinomial_radius
@@ -111,6 +111,7 @@ class _Switching(Agent):
 
     @method
     def refit(self) -> None:
+        unmark(self.schedule)
         self.enclose()
         for i in range(self.dim):
             combine(row(self.design, i), self.flattest, row(self.gram, i), 0.0, row(self.gram, i))
@@ -134,7 +135,7 @@ class _Switching(Agent):
 
 @inline
 def _catch_up(agent: _Switching) -> None:
-    """Refit at the start, and after loading a file without its working state."""
+    """Refit at the start, after a refit that raised, and after loading a file without its working state."""
     if agent.schedule.seen != agent.n:
         agent.refit()
 
@@ -205,6 +206,7 @@ class _Original(_Switching):
         _catch_up(self)
         arms, weight = self.columns, self.steepest * math.sqrt(self.square)
         for s in range(0, self.count, WIDTH):
+            self.work = poll_arms(self.work, self.dim)
             mean = mean_reward(self.softmax, self.mode.model.point, arms, s)
             store(self.scores, s, mean + weight * sqrt(inverse_forms(self.design_root, arms, s)))
         return best(self.scores, self.count, -1)[0]

@@ -4,8 +4,9 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Generator
-from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 
+from fastcs._numba.interrupts import check, until
 from fastcs.policies.base import Policy
 from fastcs.simulation.checkpoint import Slot
 from fastcs.simulation.run import Plan, Record, Run
@@ -48,10 +49,13 @@ def execute(
     stopped, lock = threading.Event(), threading.Lock()
 
     def report_or_stop(rounds: int) -> None:
-        if stopped.is_set():
-            raise CancelledError
+        check()
         with lock:
             report(rounds)
+
+    def play_until_stopped(job: Job) -> Record:
+        with until(stopped):
+            return job.play(report_or_stop)
 
     pool = ThreadPoolExecutor(workers, "fastcs") if executor is None else executor
     local = isinstance(pool, ThreadPoolExecutor)
@@ -59,7 +63,7 @@ def execute(
     finished: queue.SimpleQueue[Future[Record]] = queue.SimpleQueue()
     try:
         for job in jobs:
-            future = pool.submit(job.play, report_or_stop) if local else pool.submit(job.play)
+            future = pool.submit(play_until_stopped, job) if local else pool.submit(job.play)
             pending[future] = job
             future.add_done_callback(finished.put)
         while pending:

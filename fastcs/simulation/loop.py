@@ -3,6 +3,7 @@
 import math
 
 from fastcs._numba import Indices, Matrix, State, Vector, method
+from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import first, row
 from fastcs.arms.base import Source
 from fastcs.engine.interfaces import Agent, acceptable_outcome
@@ -42,9 +43,9 @@ class Loop(State):
 
     @method
     def advance(self, stop: int) -> None:
-        """Play until `stop` rounds are done."""
+        """Play until `stop` rounds are done. After an exception the loop cannot go on."""
         agent, source, oracle, sampler = self.agent, self.source, self.oracle, self.oracle.sampler
-        dim, ring = agent.dim, len(self.waiting)
+        dim, ring, work = agent.dim, len(self.waiting), 0
         for t in range(self.played, stop):
             x, choice = row(self.waiting, self.head), 0
             if source.infinite:
@@ -79,6 +80,7 @@ class Loop(State):
             if self.played == self.due:
                 self.due += self.batch
                 while self.delivered < self.played - self.delay:
+                    work = poll(work + agent.effort)
                     agent.observe(row(self.waiting, self.tail), self.waiting_outcomes[self.tail])
                     self.tail = self.tail + 1 if self.tail + 1 < ring else 0
                     self.delivered += 1

@@ -3,6 +3,7 @@
 import math
 
 from fastcs._numba import Matrix, Tensor, Vector, method
+from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, load, row, sqrt, store, zeros
 from fastcs.engine.agents import best, first_copy
 from fastcs.engine.history import BLOCK
@@ -18,11 +19,12 @@ from fastcs.engine.linalg import (
     gather,
     inverse_forms,
     invert,
+    poll_arms,
     to_white,
 )
 from fastcs.engine.newton import Newton
 from fastcs.engine.prover import confine, in_ball
-from fastcs.engine.scan import Scan, project
+from fastcs.engine.scan import Scan, poll_block, project
 from fastcs.families import Logistic
 from fastcs.policies._arguments import common, multiplier
 from fastcs.policies._fits import Mode
@@ -88,6 +90,7 @@ class _Decrement(Newton):
         for i in range(2 * dim):
             fill(row(sums, i), 0.0)
         for block in range((history.size + BLOCK - 1) // BLOCK):
+            poll_block(scan, sums.size)
             X = row(history.blocks, block)
             scan.block(model.point, block, BLOCK)
             scan.higher(block)
@@ -103,6 +106,7 @@ class _Decrement(Newton):
                 sums[i, j] = sums[dim + i, j] = 0.0
             model.gradient[i] -= dot(row(sums, i), self.u) / 2
         for i in range(dim):
+            self.work = poll(self.work + 4 * H.size)
             for j in range(dim):
                 self.normal[j] = 0.0
                 for k in range(i + 1):
@@ -196,9 +200,11 @@ class _Agent(Agent):
         climber, scores, arms, x = self.climber, self.scores, self.columns, self.arm
         project(scores, arms, climber.inner, 0, self.dim, self.count)
         for s in range(0, self.count, WIDTH):  # a guess, so that good arms come first and the rest are cut short
+            self.work = poll_arms(self.work, self.dim)
             store(scores, s, load(scores, s) + sqrt(2 * climber.level * inverse_forms(climber.root, arms, s)))
         leader, top = 0, -math.inf
         for _ in range(self.count):
+            self.work = poll(self.work + self.count)
             i = best(scores, self.count, -1)[0]
             gather(x, arms, self.dim, i)
             scores[i], value = -math.inf, self.norm_bound * math.sqrt(dot(x, x))
