@@ -77,7 +77,7 @@ class Newton(Barrier):
         self.evaluate(math.inf)
         for iteration in range(_ITERATIONS):
             self.patient = iteration > _PATIENCE
-            usable = self.propose(model, self.inner, -math.inf) and self.certify(self.inner, False)
+            usable = self.propose(model, self.inner, -math.inf, 0.0) and self.certify(self.inner, False)
             escalate(self, usable)
             # On barely separated data the proven fall stays loose long after the loss has stopped changing. A floor
             # that is too high only widens the set.
@@ -110,8 +110,10 @@ class Newton(Barrier):
                 break
             combine(model.point, 0.5, model.point, 0.5, self.inner)
         left, self.patient = _PATIENCE, False  # Newton's own steps come first, and again at the end of the central path
+        spare = 0.0
         for iteration in range(5 * _ITERATIONS):
-            usable = self.propose(model, x, level - 2 * self.rounding - 1.2 * model.error) and self.certify(x, True)
+            target = level - 2 * self.rounding - 1.2 * model.error
+            usable = self.propose(model, x, target, spare) and self.certify(x, True)
             escalate(self, usable)
             wanted = gap + share * (self.low - centre) + 1e-14 * abs(self.low)
             if self.high <= below or self.low >= above or self.high - self.low <= wanted:
@@ -120,6 +122,10 @@ class Newton(Barrier):
                 blur = self.level_high - level + 8 * self.rounding
                 if self.high - self.low <= blur * (1 / self.pull + (self.high - centre) / radius):
                     return True
+            # The steps have all but stopped, yet prove too little: some rows have lost their curvature, as in a
+            # category with one outcome only. Spend a part of the tolerance on a multiplier that gives them the ball's.
+            if usable and 1e3 * self.decrement**2 < self.pull * wanted < self.gain:
+                spare = 0.1 * self.pull * wanted
             if iteration == _PATIENCE:
                 self.tier, self.patient, left = _BEST_SOURCE, True, 3 * _PATIENCE
                 self.retreat(x)
@@ -140,7 +146,7 @@ class Newton(Barrier):
         length = math.sqrt(2 * (self.level_low - self.floor_high) / dot(self.along, self.along))
         combine(start, length, start, 1.0, self.inner)
         if not weighted(self.metric, start, start) <= min(self.ball**2, 1e200):
-            usable = self.ball < math.inf and self.propose(model, x, self.level_low)
+            usable = self.ball < math.inf and self.propose(model, x, self.level_low, 0.0)
             copy(start, self.trial if usable else self.inner)
             confine(self, start)
 

@@ -109,9 +109,12 @@ class Prover(State):
         return 1e-15 * (trace(model.hessian) + self.reach * math.sqrt(dot(model.gradient, model.gradient)))
 
     @method
-    def propose(self, model: Quadratic, x: Vector, level: float) -> bool:
+    def propose(self, model: Quadratic, x: Vector, level: float, spare: float) -> bool:
         """Set `trial` to the maximiser of x.theta where the model is below `level`, or to its minimiser if there is no
-        such point. Returns False if the model is not convex."""
+        such point. Returns False if the model is not convex.
+
+        The ball's multiplier is kept large enough to cost a certificate `spare` nats, at most.
+        """
         point, metric, step, trial, W = model.point, self.metric, self.step, self.trial, self.inverse
         slope, along, normal, square = self.slope, self.along, self.normal, self.ball**2
         least = nu = room = damping = 0.0
@@ -125,6 +128,7 @@ class Prover(State):
                     return True
             # A multiplier too small to matter keeps directions that no row spans invertible.
             least = min(1e-13 * trace(model.hessian) / dot(metric, metric) ** 0.5, 1e-9 / square) + 1e-150
+            least = max(least, 2 * spare / square)
             nu, room = max(self.multiplier, least), (square - weighted(metric, point, point)) / 2
         else:
             damping = self.damping(model)

@@ -144,7 +144,7 @@ class _Decrement(Newton):
         self.retract()
         for iteration in range(200):
             value = dot(x, model.point)
-            self.propose(model, x, self.level)
+            self.propose(model, x, self.level, 0.0)
             confine(self, self.trial)
             copy(self.start, model.point)
             combine(self.course, 1.0, self.trial, -1.0, self.start)
