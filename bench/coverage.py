@@ -15,7 +15,7 @@ from scipy import special, stats
 
 from fastcs import ConfidenceSequence, Gaussian, Logistic, Multinomial, Poisson, rules
 
-FAMILIES = Logistic(), Multinomial(3), Poisson(), Poisson(dispersion=2), Gaussian(0.5), Gaussian()
+FAMILIES = Logistic(), Multinomial(3), Poisson(), Poisson(1), Poisson(2), Gaussian(0.5), Gaussian()
 DESIGNS = "random", "greedy", "collinear"
 DELTAS = 0.5, 0.05
 DIM, NORM_BOUND, ARMS, SIGMA = 2, 2.0, 5, 0.5
@@ -40,7 +40,7 @@ def draw(family, x, rng):
     if isinstance(family, Multinomial):
         return rng.multinomial(1, means).argmax(axis=-1)
     if isinstance(family, Poisson):  # in clusters as large as the dispersion allows
-        return family.dispersion * rng.poisson(means / family.dispersion)
+        return family.phi * rng.poisson(means / family.phi)
     return rng.binomial(1, means) if isinstance(family, Logistic) else rng.normal(means, SIGMA)
 
 

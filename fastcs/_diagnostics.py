@@ -44,7 +44,7 @@ def may_warn(region: Region, checked: int) -> bool:
 def overdispersion(family: Family, region: Region) -> str | None:
     """A message, if the residuals of a fitted region are clearly larger than the family allows."""
     spare = region.stream.n - region.stream.dim
-    if spare < 2:
+    if spare < 2 or region.stream.threshold.widening:  # a widened set has allowed for them
         return None
     if isinstance(region, GaussianRegion) and (moments := region.moments).variance and not moments.threshold.penalty:
         ratio = moments.factor[-1, moments.dim] ** 2 / moments.variance / spare
@@ -56,13 +56,13 @@ def overdispersion(family: Family, region: Region) -> str | None:
     if isinstance(region, LikelihoodRegion) and isinstance(family, Poisson):
         X, y, counts = region.span.history.rows()
         logits = np.clip(X @ region.estimate[: X.shape[1]], -200, 200)
-        y, mean = y / family.dispersion, np.exp(logits) / family.dispersion
+        y, mean = y / family.phi, np.exp(logits) / family.phi
         # (y - mean)^2 - y has mean 0 and variance 2 mean^2 for Poisson counts. The weights keep rare counts, whose
         # residuals are heavy-tailed, from raising false alarms.
         weight = 1 / np.maximum(mean, 1)
         excess, variance = counts @ (weight * ((y - mean) ** 2 - y)), 2 * counts @ (weight * mean) ** 2
         if excess > _ALARM * math.sqrt(variance) + _ALARM**2:
-            found = family.dispersion * (counts @ ((y - mean) ** 2 / mean)) / spare
+            found = family.phi * (counts @ ((y - mean) ** 2 / mean)) / spare
             return (
                 f"the counts are overdispersed, so the bounds are too narrow: Pearson residuals suggest "
                 f"Poisson(dispersion={found:.2g}) or more"

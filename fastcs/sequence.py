@@ -134,6 +134,13 @@ class ConfidenceSequence(Updatable):
         return self._region.level - self._region.floor
 
     @property
+    def inflation(self) -> float:
+        """How many times the squared widths have grown to allow for an unknown spread; 1 where they do not."""
+        with self._lock:
+            self._stream.threshold.settle(self.n, self._confidence)
+            return 1 + self._stream.threshold.widening
+
+    @property
     @_query(None)
     def separated(self) -> bool:
         """Whether the loss has no minimiser, because some direction fits ever better the further it goes."""

@@ -40,7 +40,7 @@ def outcomes(rng, family, X, theta):
     if isinstance(family, Logistic):
         return 1.0 * (rng.random(len(X)) < special.expit(z))
     if isinstance(family, Poisson):
-        return family.dispersion * rng.poisson(np.exp(z) / family.dispersion)
+        return family.phi * rng.poisson(np.exp(z) / family.phi)
     if isinstance(family, Gaussian):
         return rng.normal(z, family.sigma or 1.3)
     return 1.0 * np.argmax(np.pad(z, [(0, 0), (1, 0)]) + rng.gumbel(size=(len(X), family.classes)), axis=1)
@@ -63,7 +63,7 @@ def twin_family(family):
     if isinstance(family, Gaussian):
         return sets.Gaussian(family.sigma or 1.0)
     if isinstance(family, Poisson):
-        return sets.Poisson(family.dispersion)
+        return sets.Poisson(family.phi)
     return sets.Logistic() if isinstance(family, Logistic) else sets.Multinomial(family.classes)
 
 

@@ -82,8 +82,8 @@ def test_ofuglb_uses_a_true_lipschitz_constant(family, d):
     if isinstance(family, Gaussian):
         lipschitz, residuals = twin.gaussian_lipschitz(X, y, S, family.sigma), (z - y[:, None]) / family.sigma**2
     elif isinstance(family, Poisson):
-        lipschitz = twin.poisson_lipschitz(X, y, S, family.dispersion)
-        residuals = (np.exp(z) - y[:, None]) / family.dispersion
+        lipschitz = twin.poisson_lipschitz(X, y, S, family.phi)
+        residuals = (np.exp(z) - y[:, None]) / family.phi
     else:
         lipschitz = (1 + S / 2) * 60 if isinstance(family, Logistic) else np.sqrt(2) * np.linalg.norm(X, axis=1).sum()
         chances = special.softmax(np.pad(z, [(0, 0), (0, 0), (1, 0)]), axis=2)

@@ -43,7 +43,7 @@ def least_loss(family, X, y):
         return -sm.MNLogit(y, X).fit(disp=False).llf
     if isinstance(family, Poisson):
         means = sm.GLM(y, X, sm.families.Poisson()).fit().mu
-        return twin.poisson_loss(y / family.dispersion, np.log(means / family.dispersion)).sum()
+        return twin.poisson_loss(y / family.phi, np.log(means / family.phi)).sum()
     if isinstance(family, Logistic):
         return -sm.Logit(y, X).fit(disp=False).llf
     squares = sm.OLS(y, X).fit().ssr
@@ -115,7 +115,7 @@ def test_a_count_is_charged_a_little_more_than_its_exact_loss(y, scale, gap):
 def test_filters_match_their_twin(family, bound):
     X, y = awkward(family)
     scale = bound and bound / math.sqrt(4 * family.logits + 2)
-    expected = twin.filter_loss(X, y, scale, getattr(family, "classes", None), getattr(family, "dispersion", None))
+    expected = twin.filter_loss(X, y, scale, getattr(family, "classes", None), getattr(family, "phi", None))
     assert loss(family, X, y, bound) == pytest.approx(expected, abs=1e-3)
 
 
@@ -230,7 +230,7 @@ def test_sums_are_compensated():
     assert _add_tenths(Tally(), 10**7) == pytest.approx(1e6, abs=1e-9)
 
 
-@pytest.mark.parametrize("family", FAMILIES[:-1], ids=repr)
+@pytest.mark.parametrize("family", [Poisson(1) if one == Poisson() else one for one in FAMILIES[:-1]], ids=repr)
 @pytest.mark.parametrize(("d", "bound", "n"), [(1, 3.0, 30), (2, 4.0, 1000), (6, 8.0, 300)])
 def test_no_other_likelihood_rule_is_tighter_on_average(family, d, bound, n):
     others = rules.R2CS(), rules.OFUGLB(), rules.EWA(prior_scale(family.logits * d, bound))

@@ -105,7 +105,7 @@ def test_loss_is_the_full_negative_log_likelihood(family):
         sigma = family.sigma or np.sqrt(np.mean((y - X @ theta) ** 2))
         expected = -stats.norm.logpdf(y, X @ theta, sigma).sum()
     elif isinstance(family, Poisson):
-        expected = -stats.poisson.logpmf(y / family.dispersion, np.exp(X @ theta) / family.dispersion).sum()
+        expected = -stats.poisson.logpmf(y / family.phi, np.exp(X @ theta) / family.phi).sum()
     else:
         odds = np.column_stack([np.ones(150), np.exp(X @ theta.T)])
         expected = -np.log(odds[np.arange(150), y.astype(int)] / odds.sum(1)).sum()

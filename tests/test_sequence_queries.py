@@ -124,7 +124,9 @@ def test_too_small_a_norm_bound_is_reported_and_the_set_keeps_its_size(family):
     with pytest.warns(ModelWarning) as caught:
         (low, high), radius = cs.interval(), cs.radius
     assert any("norm_bound" in str(warning.message) for warning in caught)
-    assert radius == pytest.approx(np.log(20)) and (high > low + 1e-3).all()
+    least = cs.inflation * np.log(20)
+    least = 1500 * np.log1p(cs.inflation * np.expm1(np.log(20) / 1500)) if family == Gaussian() else least
+    assert radius == pytest.approx(least) and (high > low + 1e-3).all()
     with pytest.warns(ModelWarning, match="contradict|overdispersed"):
         ConfidenceSequence(family, dim=3, norm_bound=1.0).track(X, y, every=500)
 
@@ -144,10 +146,10 @@ def test_a_warning_points_at_the_callers_line():
         assert {warning.filename for warning in caught} == {__file__}
 
 
-@pytest.mark.parametrize("rule", [rules.Mixture(), rules.OFUGLB()], ids=str)
-def test_overdispersed_counts_are_reported_at_every_query(rule):
+@pytest.mark.parametrize(("family", "rule"), [(Poisson(1), rules.Mixture()), (Poisson(), rules.OFUGLB())], ids=str)
+def test_overdispersed_counts_are_reported_at_every_query(family, rule):
     X, y, _ = sample(Poisson(4.0), 2000)
-    cs = fitted(Poisson(), X, y, norm_bound=5.0, rule=rule)
+    cs = fitted(family, X, y, norm_bound=5.0, rule=rule)
     for _ in range(2):
         with pytest.warns(ModelWarning, match=r"overdispersed.*dispersion=(3\.[5-9]|4)"):
             cs.interval()
@@ -165,7 +167,7 @@ def test_true_poisson_counts_raise_no_alarm(mean):
     rng = np.random.default_rng(0)
     for n in [5, 30, 300, 3000] * 10:
         X = np.column_stack([np.ones(n), rng.normal(size=n)])
-        assert fitted(Poisson(), X, outcomes(rng, Poisson(), X, [np.log(mean), 0.5]), delta=1e-4).radius > 0
+        assert fitted(Poisson(1), X, outcomes(rng, Poisson(), X, [np.log(mean), 0.5]), delta=1e-4).radius > 0
 
 
 @pytest.mark.parametrize("family", [Logistic(), Multinomial(2), Poisson()], ids=str)

@@ -43,7 +43,8 @@ def test_randhie_visits_are_overdispersed():
     X, y = table("randhie", "mdvis")
     fit = sm.GLM(y, X, sm.families.Poisson()).fit(tol=1e-13)
     with pytest.warns(ModelWarning, match=f"dispersion={fit.pearson_chi2 / fit.df_resid:.2g}"):
-        check(Poisson(), X, y, fit.params)
+        check(Poisson(1), X, y, fit.params)
+    assert check(Poisson(), X, y, fit.params).inflation > fit.pearson_chi2 / fit.df_resid
     check(Poisson(7.0), X, y, fit.params)
 
 

@@ -128,7 +128,7 @@ class RecordAgent(SetAgent):
         threshold = self.record.threshold
         threshold.settle(self.record.n, self.record.confidence)
         loss = self.truth_loss + threshold.penalty * dot(self.truth, self.truth) / 2
-        level = max(threshold.absolute, self.known_floor + threshold.relative)
+        level = max(threshold.absolute, self.known_floor + (1 + threshold.widening) * threshold.relative)
         if threshold.ridge > 0:
             level = max(level, self.known_ridge + threshold.ridged)
         share = min(self.radius_scale, 1.0)

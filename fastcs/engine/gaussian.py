@@ -10,7 +10,7 @@ from fastcs.engine.cut import Cut
 from fastcs.engine.interfaces import SWEEP_TOLERANCE, Region, Stream, Threshold, count_row
 from fastcs.engine.linalg import copy, dot
 from fastcs.engine.prover import ROUNDING
-from fastcs.engine.triangular import RANK_TOLERANCE, insert, unwhiten, whiten
+from fastcs.engine.triangular import RANK_TOLERANCE, add_ridge, insert, unwhiten, whiten
 
 
 class Moments(Stream):
@@ -62,12 +62,16 @@ class GaussianRegion(Region):
     white: Vector
     lanes: Matrix
     ends: Matrix
+    ridged: Matrix  # these two only for a rule whose level rests on a ridge fit
+    spare: Matrix
 
     def __init__(self, moments: Moments) -> None:
         super().__init__(moments, moments.dim)
         self.moments, self.top = moments, moments.factor[:-1]
         self.entry, self.white = zeros(2, moments.dim + 1)
         self.lanes, self.ends = zeros(moments.dim, WIDTH), zeros(2, WIDTH)
+        if moments.threshold.ridge > 0:
+            self.ridged, self.spare = zeros(moments.dim, moments.dim + 1), zeros(moments.dim + 1, moments.dim + 1)
 
     def make_cut(self) -> None:
         self.cut, self.cutting, self.cut_rows = Cut(self.top, self.moments.ball), True, -1
@@ -90,6 +94,16 @@ class GaussianRegion(Region):
         return moments.n / 2 * math.log(2 * math.pi * math.e * max(squares, least) / max(moments.n, 1))
 
     @method
+    def ridge_loss(self) -> float:
+        """min_c [loss(c) + ridge |c|^2 / 2] for the rule's ridge; with unknown sigma, an upper bound."""
+        ridge, factor, c = self.moments.threshold.ridge, self.ridged, self.reached
+        add_ridge(factor, self.top, ridge * self.unit, self.spare)
+        for i in range(len(factor)):
+            c[i] = factor[i, len(factor)]
+        unwhiten(c, factor, c)
+        return self.loss(c) + ridge * dot(c, c) / 2
+
+    @method
     def fit(self, confidence: float, tol: float) -> None:
         moments, top, threshold = self.moments, self.top, self.moments.threshold
         n, dim, residual = moments.n, moments.dim, moments.factor[-1, moments.dim] ** 2
@@ -107,13 +121,15 @@ class GaussianRegion(Region):
             copy(self.estimate, self.cut.inner)
             floor += self.cut.floor
         self.floor = self.from_squares(floor)
-        self.level = self.floor + self.radius_scale * max(threshold.absolute - self.floor, threshold.relative)
-        self.contradicted = -math.inf < threshold.absolute < self.floor
+        own = max(threshold.absolute, self.ridge_loss() + threshold.ridged if threshold.ridge > 0 else -math.inf)
+        self.level = self.floor + self.radius_scale * max(own - self.floor, threshold.relative)
+        self.contradicted = -math.inf < own + threshold.widening * threshold.relative < self.floor
         if moments.variance > 0:
             self.squares = 2 * moments.variance * self.level
         else:
             self.contradicted &= n > self.rank and floor > 1e4 * RANK_TOLERANCE**2 * size
             self.squares = n / (2 * math.pi * math.e) * math.exp(2 * self.level / n) if n > self.rank else math.inf
+            self.squares += threshold.widening * (self.squares - floor) if self.squares < math.inf else 0.0
         # Bounds come from a set that is larger by the rounding in RSS, and points from one that is not.
         self.inset = math.sqrt(max(self.squares - residual, 0.0))
         self.squares += ROUNDING * (self.squares + 0.1 * math.sqrt((size + 1e-300) * self.squares))

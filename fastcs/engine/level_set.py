@@ -51,7 +51,7 @@ class LevelSet(State):
         if self.ridged:
             low = max(low, self.ridge.floor_low + threshold.ridged)
             high = max(high, self.ridge.floor_high + threshold.ridged)
-        self.own_level = high
+        self.own_level, scale = high + threshold.widening * threshold.relative, scale * (1 + threshold.widening)
         if scale != 1:
             ends = solver.floor_low, solver.floor_high
             low = scale * low + (1 - scale) * (ends[0] if scale < 1 else ends[1])

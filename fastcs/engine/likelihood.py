@@ -113,6 +113,7 @@ class LikelihoodRegion(Region):
         gap = 0.03 * tol * min(stream.confidence, 10.0)  # the radius is at least the confidence
         # A level that does not rest on the floor leaves the fit only to give loose bounds their centre.
         rough = tol >= SWEEP_TOLERANCE and stream.threshold.absolute > -math.inf and self.radius_scale == 1
+        rough &= stream.threshold.widening == 0
         changed = self.main.run(_ROUGH_GAP if rough else gap)
         if rough and stream.threshold.absolute < solver.floor_high + max(stream.threshold.relative, 125 * _ROUGH_GAP):
             changed = self.main.run(gap)

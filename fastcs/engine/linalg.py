@@ -6,6 +6,7 @@ from fastcs._numba import Matrix, Tensor, Vector, inline, kernel
 from fastcs._numba.lanes import WIDTH, Lanes, add_tile, iota, load, row, splat, store, total, where
 
 PIVOT_FLOOR = 1e-14  # relative to the diagonal entry; a smaller pivot is rounding error
+_SQUARINGS = 7
 
 
 @inline
@@ -210,6 +211,32 @@ def add_products(C: Matrix, A: Matrix, rows: int, B: Matrix, columns: int, lengt
         for j in range(0, min(i + 2, columns) if lower else columns, 4):
             j1, j2, j3 = min(j + 1, columns - 1), min(j + 2, columns - 1), min(j + 3, columns - 1)
             add_tile(C, i, j, length, a0, a1, row(B, j), row(B, j1), row(B, j2), row(B, j3))
+
+
+@kernel
+def top_singular_square(A: Matrix, size: int, spare: Matrix) -> float:
+    """An upper bound on the largest eigenvalue of A A^T: the 128th root of the trace of its 128th power.
+
+    That is at most size^(1/128) times too large. Both matrices are overwritten, and need an even height.
+    """
+    result, power = 1.0, 0
+    while True:
+        square = 0.0
+        for i in range(size):
+            square += dot(row(A, i), row(A, i))
+        root = square
+        for _ in range(power):
+            root = math.sqrt(root)
+        result *= root
+        if power == _SQUARINGS or not 0 < square < math.inf:
+            return result
+        for i in range(size):
+            fill(row(spare, i), 0.0)
+        add_products(spare, A, size, A, size, A.shape[1], True)
+        scale, power = 1 / square, power + 1
+        for i in range(size):
+            for j in range(i + 1):
+                A[i, j] = A[j, i] = scale * spare[i, j]
 
 
 @inline

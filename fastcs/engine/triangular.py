@@ -7,7 +7,7 @@ import math
 
 from fastcs._numba import Matrix, Vector, kernel
 from fastcs._numba.lanes import WIDTH, iota, load, row, splat, store, total, where
-from fastcs.engine.linalg import combine, rotate
+from fastcs.engine.linalg import combine, fill, rotate
 
 RANK_TOLERANCE = 1e-12  # what is left of an entry, relative to its column's size, counts as zero below this
 
@@ -48,34 +48,48 @@ def insert(R: Matrix, x: Vector) -> None:
 
 
 @kernel
+def _reflect(out: Matrix, R: Matrix, k: int, rows: Matrix, count: int, column: Vector) -> None:
+    """Fold column k of some rows into row k of R, which is written to `out`, and leave the rest in those rows.
+
+    A reflection treats each column alike whatever its scale.
+    """
+    pivot, square = R[k, k], 0.0
+    for i in range(count):
+        column[i] = rows[i, k]
+        square += column[i] * column[i]
+    length = math.sqrt(pivot * pivot + square)
+    inverse, mirror = 1 / length, 1 / (pivot + length)
+    for j in range(k - k % WIDTH, R.shape[1] if length != 0 else 0, WIDTH):
+        place = iota() + (j - k)
+        even, odd = pivot * load(R, k, j), splat(0.0)  # two sums, so that neither waits for the other
+        for i in range(0, count - 1, 2):
+            even, odd = even + column[i] * load(rows, i, j), odd + column[i + 1] * load(rows, i + 1, j)
+        if count % 2:
+            even += column[count - 1] * load(rows, count - 1, j)
+        new = where(place > 0.5, inverse * (even + odd), where(place > -0.5, length, 0.0))
+        step = where(place > 0.5, mirror * (load(R, k, j) + new), 0.0)
+        store(out, k, j, new)
+        for i in range(count):
+            store(rows, i, j, load(rows, i, j) - column[i] * step)
+
+
+@kernel
+def insert_rows(R: Matrix, rows: Matrix, count: int, column: Vector) -> None:
+    """`insert` the first rows of a matrix, which it overwrites. It is faster, but does not keep track of the rank."""
+    for k in range(len(R) if count else 0):
+        _reflect(R, R, k, rows, count, column)
+
+
+@kernel
 def add_ridge(out: Matrix, R: Matrix, ridge: float, spare: Matrix) -> None:
     """out^T out = R^T R + ridge I, for a ridge above 0. Columns past the square are carried along, with no ridge.
 
-    Reflections fold the rows of sqrt(ridge) I into R's, one column at a time. They treat each column alike whatever
-    its scale, and take 2/3 size^3 operations. `out` must be triangular already; `spare` is one row taller than R.
+    It takes 2/3 size^3 operations. `out` must be triangular already; `spare` is one row taller than R.
     """
-    size, width = R.shape
-    column, root = row(spare, size), math.sqrt(ridge)
-    for k in range(size):
-        home, pivot, square = k - k % WIDTH, R[k, k], ridge
-        for i in range(k):
-            column[i] = spare[i, k]
-            square += column[i] * column[i]
-        length = math.sqrt(pivot * pivot + square)
-        inverse, mirror = 1 / length, 1 / (pivot + length)
-        for j in range(home, width, WIDTH):
-            place = iota() + (j - k)
-            even, odd = pivot * load(R, k, j), splat(0.0)  # two sums, so that neither waits for the other
-            for i in range(0, k - 1, 2):
-                even, odd = even + column[i] * load(spare, i, j), odd + column[i + 1] * load(spare, i + 1, j)
-            if k % 2:
-                even += column[k - 1] * load(spare, k - 1, j)
-            new = where(place > 0.5, inverse * (even + odd), where(place > -0.5, length, 0.0))
-            store(out, k, j, new)
-            step = where(place > 0.5, mirror * (load(R, k, j) + new), 0.0)
-            for i in range(k):
-                store(spare, i, j, load(spare, i, j) - column[i] * step)
-            store(spare, k, j, -root * step)
+    for k in range(len(R)):
+        fill(row(spare, k), 0.0)
+        spare[k, k] = math.sqrt(ridge)
+        _reflect(out, R, k, spare, k + 1, row(spare, len(R)))
 
 
 @kernel

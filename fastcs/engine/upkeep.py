@@ -120,7 +120,7 @@ class Upkeep(RecordAgent):
     @method
     def tighten(self, gap: float) -> None:
         """Narrow the brackets on the floor and the level."""
-        gap /= max(self.radius_scale, 1.0)
+        gap /= max(self.radius_scale * (1 + self.record.threshold.widening), 1.0)
         refit(self, self.solver, gap)
         if self.set.ridged:
             refit(self, self.set.ridge, gap)

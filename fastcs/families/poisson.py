@@ -20,16 +20,23 @@ _LARGEST_COUNT = 1e15  # a double holds every whole number up to here
 class Poisson(Family):
     """Counts. With `dispersion` phi, y/phi is treated as Poisson with mean mu/phi.
 
-    That is valid if log E exp(t y) <= mu (exp(phi t) - 1)/phi for all t, as for Poisson clusters of at most phi
-    events. For negative-binomial counts it is only approximate.
+    None means unknown: the default rule then widens its set by what the residuals show, and all else takes it to be 1.
+    A stated phi is valid if log E exp(t y) <= mu (exp(phi t) - 1)/phi for all t, as for Poisson clusters of at most
+    phi events. For negative-binomial counts it is only approximate.
     """
 
-    dispersion: float = 1.0
+    dispersion: float | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "dispersion", _checks.number("dispersion", self.dispersion))
-        if self.dispersion < 1:
+        if self.dispersion is not None:
+            object.__setattr__(self, "dispersion", _checks.number("dispersion", self.dispersion))
+        if self.phi < 1:
             raise ValueError(f"dispersion must be at least 1, not {self.dispersion}")
+
+    @property
+    def phi(self) -> float:
+        """The dispersion in the likelihood."""
+        return self.dispersion or 1.0
 
     @property
     def outcomes(self) -> tuple[float, float, bool]:
@@ -37,12 +44,13 @@ class Poisson(Family):
 
     def link(self) -> Link:
         link = _Link()
-        link.logits, link.spread, link.weight = 1, 1.0, 1 / self.dispersion
+        link.logits, link.spread, link.weight = 1, 1.0, 1 / self.phi
         return link
 
     def sampler(self, rewards: np.ndarray | None = None) -> Sampler:
         sampler = _Sampler()
-        sampler.cluster = self.dispersion
+        sampler.size = size = math.floor(self.phi)
+        sampler.larger = self.phi - size
         return sampler
 
 
@@ -103,7 +111,13 @@ def _count(mean: float, u: float) -> float:
 
 
 class _Sampler(Sampler):
-    cluster: float
+    """Events come in clusters of `size`, but for the share `larger` that come in clusters of one more.
+
+    The variance is then size + larger times the mean.
+    """
+
+    size: float
+    larger: float
 
     @method
     def reward(self, z: Vector) -> float:
@@ -115,5 +129,6 @@ class _Sampler(Sampler):
 
     @method
     def draw(self, z: Vector, u: float, v: float) -> float:
-        size = math.floor(self.cluster)  # events come in clusters as large as the dispersion allows
-        return size * _count(math.exp(z[0]) / size, u)
+        mean, size = math.exp(z[0]), self.size
+        count = size * _count((1 - self.larger) * mean / size, u)
+        return count + (size + 1) * _count(self.larger * mean / (size + 1), v) if self.larger else count

@@ -2,14 +2,15 @@
 
 import math
 
-from fastcs._numba import Matrix, State, Tensor, Vector, inline
+from fastcs._numba import Matrix, Tensor, Vector, inline, method
 from fastcs._numba.lanes import row, zeros
 from fastcs.engine.linalg import apply, combine, dot
+from fastcs.forecasters.spread import RunningFit
 
 _LEAST_RATIO = 1e-20  # shrinking a variance further in one step would leave only rounding error
 
 
-class Beliefs(State):
+class Beliefs(RunningFit):
     """Belief b is N(means[b], roots[b] roots[b]^T). The root keeps a covariance positive however ill-conditioned."""
 
     lasting = ("means", "roots")
@@ -19,6 +20,11 @@ class Beliefs(State):
 
     def __init__(self, count: int, size: int) -> None:
         self.means, self.roots, self.whitened = zeros(count, size), zeros(count, size, size), zeros(size)
+
+    @method
+    def whiten(self, out: Vector, x: Vector) -> None:
+        """By the last belief, whose prior is the widest."""
+        apply(out, row(self.roots, len(self.roots) - 1), x)
 
 
 @inline

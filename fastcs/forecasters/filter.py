@@ -11,7 +11,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from fastcs._numba import Matrix, Vector, kernel, method
+from fastcs._numba import Matrix, Vector, inline, kernel, method
 from fastcs._numba.lanes import row, zeros
 from fastcs.engine.interfaces import Threshold
 from fastcs.engine.linalg import combine, copy, dot, fill
@@ -77,13 +77,18 @@ class Filter(Threshold):
 
     @method
     def settle(self, n: int, confidence: float) -> None:
-        loss, lags = value(self.lead), self.lags
-        if len(lags) > 1 or lags[0] > 0:
-            mass = 0.0
-            for b in range(len(lags)):
-                mass += math.exp(-lags[b])
-            loss -= math.log(mass / len(lags))
-        self.absolute, self.relative = loss + confidence, confidence
+        self.absolute, self.relative = mixture_loss(self) + confidence, confidence
+
+
+@inline
+def mixture_loss(state: Filter) -> float:
+    loss, lags = value(state.lead), state.lags
+    if len(lags) > 1 or lags[0] > 0:
+        mass = 0.0
+        for b in range(len(lags)):
+            mass += math.exp(-lags[b])
+        loss -= math.log(mass / len(lags))
+    return loss
 
 
 @kernel

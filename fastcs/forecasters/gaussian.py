@@ -2,11 +2,12 @@
 
 import math
 
-from fastcs._numba import Vector, kernel, method
+from fastcs._numba import Vector, inline, kernel, method
 from fastcs._numba.lanes import iota, largest, power_of_two, total
 from fastcs.engine.elementary import exp
 from fastcs.engine.interfaces import Threshold
 from fastcs.forecasters.regression import Regression, regress
+from fastcs.forecasters.spread import Spread, inflation, note
 from fastcs.forecasters.tally import value
 
 
@@ -65,20 +66,25 @@ class FlatPrior(Threshold):
 
     @method
     def observe(self, x: Vector, y: float) -> None:
-        error = y - self.mean
-        if not regress(self.fit, x, y):
-            if self.rank == 0:
-                self.first = error * error
-            else:
-                self.later += error * error
-            self.rank += 1
-        self.rows += 1
-        self.mean += error / self.rows
-        self.scatter += error * (y - self.mean)
+        _flat_step(self, x, y)
 
     @method
     def settle(self, n: int, confidence: float) -> None:
         self.absolute, self.relative = _flat_loss(self, self.precision) + confidence, confidence
+
+
+@inline
+def _flat_step(state: FlatPrior, x: Vector, y: float) -> None:
+    error = y - state.mean
+    if not regress(state.fit, x, y):
+        if state.rank == 0:
+            state.first = error * error
+        else:
+            state.later += error * error
+        state.rank += 1
+    state.rows += 1
+    state.mean += error / state.rows
+    state.scatter += error * (y - state.mean)
 
 
 @kernel
@@ -94,9 +100,26 @@ class UnknownSigma(FlatPrior):
     The loss, constants included, is the variational bound from t ~ N(centre, variance), which errs upwards.
     """
 
+    lasting = (*FlatPrior.lasting, "previous", "varied")
+    spread: Spread
+    previous: float  # the last outcome that was not an opener's
+    varied: bool  # whether two such have differed; until then the residuals may all be 0 by a tie
+
+    def __init__(self, dim: int) -> None:
+        super().__init__(dim)
+        self.spread = Spread(self.fit, dim)
+
+    @method
+    def observe(self, x: Vector, y: float) -> None:
+        _flat_step(self, x, y)
+        work, dim = self.fit.work, len(self.fit.factor)
+        note(self.spread, x, 1.0, work[dim] ** 2, work[dim + 1] ** 2)
+        if work[dim + 1] > 0:
+            self.varied, self.previous = self.varied or (self.rows > self.rank + 1 and y != self.previous), y
+
     @method
     def settle(self, n: int, confidence: float) -> None:
-        self.absolute, self.relative = math.inf, confidence
+        self.absolute, self.relative, self.widening = math.inf, confidence, math.inf
         spare = n - self.rank
         if spare > 0 and self.scatter > 0:  # otherwise nothing has shown the size of the noise
             rounding = 1e-30 * (self.scatter + n * self.mean**2) + 1e-280
@@ -106,3 +129,5 @@ class UnknownSigma(FlatPrior):
             entropy = math.log(2 * math.pi * math.e * variance) / 2
             constants = n * (centre + math.log(2 * math.pi) / 2)
             self.absolute = _flat_loss(self, precision) + constants + prior - entropy + confidence
+            if self.varied:
+                self.widening = inflation(self.spread, 1 / precision, 1 / precision) - 1

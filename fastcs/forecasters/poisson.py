@@ -8,7 +8,8 @@ import math
 
 from fastcs._numba import Vector, kernel, method
 from fastcs.forecasters.belief import project, revise
-from fastcs.forecasters.filter import Filter
+from fastcs.forecasters.filter import Filter, mixture_loss
+from fastcs.forecasters.spread import Spread, inflation, note
 
 
 @kernel
@@ -37,18 +38,32 @@ def _posterior(m: float, v: float, count: float, unit: float) -> tuple[float, fl
 class PoissonFilter(Filter):
     SPREADS = (1.5, 6.0)  # log counts span far less than logits can
 
-    lasting = (*Filter.lasting, "rows", "events")
+    lasting = (*Filter.lasting, "rows", "events", "pearson")
     weight: float  # 1/dispersion
     rows: int
     events: float
+    unknown: bool  # whether the dispersion is, and so whether there is a `spread`
+    spread: Spread
+    pearson: float  # the sum of the squared Pearson residuals
 
-    def __init__(self, dim: int, dispersion: float, scale: float | None) -> None:
+    def __init__(self, dim: int, dispersion: float | None, scale: float | None) -> None:
         super().__init__(dim, 1, scale)
-        self.weight = 1 / dispersion
+        self.weight, self.unknown = 1 / (dispersion or 1.0), dispersion is None
+        if self.unknown:
+            self.spread = Spread(self.beliefs, dim)
 
     @method
     def centre(self) -> float:
         return math.log((self.events + 1) / (self.rows + 1))
+
+    @method
+    def settle(self, n: int, confidence: float) -> None:
+        self.absolute, self.relative = mixture_loss(self) + confidence, confidence
+        if self.unknown:
+            # Until there are rows to spare, counts may vary by as much as their mean.
+            spare = max(n - self.rank, 0)
+            doubt = self.events / max(n, 1) * 0.5**spare if spare < 100 else 0.0
+            self.widening = inflation(self.spread, max((self.pearson + doubt) / max(spare, 1), 1.0), 1.0) - 1
 
     @method
     def step(self, b: int, x: Vector, y: float) -> float:
@@ -61,5 +76,10 @@ class PoissonFilter(Filter):
         revise(self.beliefs, b, variance, shift, ratio)
         if b == 0:
             self.rows, self.events = self.rows + 1, self.events + y
+        if self.unknown and b == len(self.spreads) - 1:
+            # The residual that would have moved a linear fit as far: y less a wild first forecast would be far larger.
+            pearson = shift * shift / (v * s * ratio) if s > 0 else 0.0
+            self.pearson += pearson
+            note(self.spread, x, s / v, pearson, ratio)
         expected = count * (math.expm1(t) - t + v * ratio / 2) if y > 0 else self.weight * math.exp(t)
         return expected + (shift * shift / v + math.log1p(s) - s * ratio) / 2

@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
-from fastcs._numba import Matrix, State, Vector, kernel
+from fastcs._numba import Matrix, Vector, kernel, method
 from fastcs._numba.lanes import zeros
-from fastcs.engine.triangular import insert
+from fastcs.engine.triangular import insert, whiten
+from fastcs.forecasters.spread import RunningFit
 from fastcs.forecasters.tally import Tally, add
 
 
-class Regression(State):
+class Regression(RunningFit):
     """The fit of y on x with a ridge, which may be 0. G is the sum of x x^T."""
 
     lasting = ("factor",)
@@ -23,6 +24,12 @@ class Regression(State):
         self.factor, self.work = zeros(dim, dim + 2), zeros(dim + 2)
         np.fill_diagonal(self.factor, math.sqrt(ridge))
         self.squares, self.log_det = Tally(), Tally()
+
+    @method
+    def whiten(self, out: Vector, x: Vector) -> None:
+        whiten(out, self.factor, x)
+        for j in range(len(self.factor), len(out)):
+            out[j] = 0.0
 
 
 @kernel

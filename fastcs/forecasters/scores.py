@@ -29,8 +29,8 @@ def score(family: Family) -> Score:
         state.classes, state.expects = family.classes, f"{family.classes} probabilities that sum to 1, class 0 first"
     elif isinstance(family, Poisson):
         state = _NegativeBinomial()
-        state.dispersion = family.dispersion
-        state.expects = f"a mean of at least 0, or a mean and a variance of at least {family.dispersion:g} times it"
+        state.dispersion = family.phi
+        state.expects = f"a mean of at least 0, or a mean and a variance of at least {family.phi:g} times it"
     else:
         assert isinstance(family, Gaussian)
         state = _Normal()

@@ -45,7 +45,7 @@ class OFUGLB(Rule):
             state.gram, state.moment, state.weight = zeros(dim, dim), zeros(dim), family.curvature or 0.0
         elif isinstance(family, Poisson):
             state = _Poisson()
-            state.log_means, state.moment, state.weight = -math.inf, zeros(dim), 1 / family.dispersion
+            state.log_means, state.moment, state.weight = -math.inf, zeros(dim), 1 / family.phi
         else:
             state = _Logistic() if isinstance(family, Logistic) else _Multinomial()
         state.size, state.norm_bound, state.absolute = family.logits * dim, norm_bound, -math.inf

@@ -1,7 +1,7 @@
 """Every rule's level, written slowly from its formula. Losses here are full negative log-likelihoods."""
 
 import numpy as np
-from scipy import integrate, optimize, special, stats
+from scipy import integrate, linalg, optimize, special, stats
 
 GRID = np.linspace(-14, 14, 5601)  # standard deviations
 
@@ -172,3 +172,37 @@ def filter_loss(X, y, scale=None, classes=None, dispersion=None):
                     loss += belief.learn_binary(np.kron(slopes[1:], x), float(y[t] == k), offset)
         losses.append(loss)
     return -special.logsumexp(-np.array(losses), b=1 / len(losses))
+
+
+def inflation(X, residuals, curvatures, leverages, information, dispersion, unit):
+    """From each row's residual and leverage before it was learnt. An infinite leverage leaves no residual."""
+    squares = residuals**2 / np.maximum(1, (1 + leverages) / 2)
+    charges = 16 * dispersion * curvatures * np.where(leverages > 0.1, np.minimum(leverages, 1) ** 2, 0)
+    span = linalg.orth(X.T)
+    largest = [
+        linalg.eigh(span.T @ (X.T * w) @ X @ span, span.T @ information @ span)[0][-1] for w in (squares, charges)
+    ]
+    freedom = squares.sum() ** 2 / (squares**2).sum()
+    return max(1, np.hypot(*largest) / unit) * (1 + 4 / (freedom - 0.75)) ** 2
+
+
+def gaussian_inflation(X, y):
+    residuals, leverages = np.zeros(len(y)), np.full(len(y), np.inf)
+    for t in range(1, len(y)):
+        if np.linalg.matrix_rank(X[: t + 1]) == np.linalg.matrix_rank(X[:t]):
+            weights = X[t] @ np.linalg.pinv(X[:t], 1e-10)
+            residuals[t], leverages[t] = y[t] - weights @ y[:t], weights @ weights
+    variance = np.sum((y - X @ np.linalg.lstsq(X, y)[0]) ** 2) / np.isfinite(leverages).sum()
+    return inflation(X, residuals, 1.0, leverages, X.T @ X, variance, variance)
+
+
+def poisson_inflation(X, y, scale):
+    """For a prior N(0, scale^2 I) so narrow that it takes in no pseudo-observation."""
+    belief, steps = Belief(np.eye(X.shape[1]) / scale**2), []
+    for x, count in zip(X, y, strict=True):
+        before, variance = x @ belief.mean(), x @ np.linalg.solve(belief.precision, x)
+        curvature = belief.learn(x, count_update, count, 1.0)[1][0]
+        steps.append([(x @ belief.mean() - before) * (1 / variance + curvature), curvature, curvature * variance])
+    (e, w, h), spare = np.transpose(steps), max(len(y) - X.shape[1], 0)
+    dispersion = max(1, (np.sum(e**2 / (w * (1 + h))) + y.mean() / 2.0**spare) / max(spare, 1))
+    return inflation(X, e, w, h, belief.precision, dispersion, 1.0)
