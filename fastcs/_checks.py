@@ -2,9 +2,12 @@
 
 import math
 import numbers
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+
+from fastcs._io.tables import densified, read
 
 MAX_PARAMETERS = 4096  # each copy of a Hessian then takes 134 MB, and inverting it about a minute
 MAX_BYTES = 2**34  # for any one array that a request needs
@@ -77,22 +80,31 @@ def fits(what: str, size: float) -> None:
         raise ValueError(f"{what} would need {size / 1e9:.3g} GB, and the limit is {MAX_BYTES / 1e9:.3g} GB")
 
 
-def array(name: str, value: Any) -> np.ndarray:
-    """A C-contiguous float64 array, which may share the value's memory: never write to it."""
-    try:
-        raw = np.asarray(np.ma.filled(value.astype(float), np.nan) if np.ma.isMaskedArray(value) else value)
-        if raw.dtype.kind not in "biufO":
-            raise TypeError(f"its dtype is {raw.dtype}")
-        if raw.dtype.kind == "O" and hasattr(value, "to_numpy"):  # a table with mixed or nullable columns
-            raw = value.astype(float).to_numpy()
-        return np.array(raw, np.float64, order="C", copy=None if raw.flags.aligned else True)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise TypeError(f"{name} must be a rectangular array of real numbers: {error}") from None
+def array(name: str, value: Any, columns: Sequence[str] = ()) -> np.ndarray:
+    """A C-contiguous float64 array, which may share the value's memory: never write to it.
+
+    If the value has names, its last axis is put in the order of `columns`.
+    """
+    table = read(name, value)
+    if table.columns and isinstance(value, Mapping) and table.values.ndim == 1 and {*table.columns} != {*columns}:
+        known = f"the names are {list(columns)}" if columns else "there are no names to match them to"
+        raise ValueError(f"{name} has the keys {table.columns}, but {known}: pass a list to go by position")
+    if not isinstance(table.values, np.ndarray):
+        fits(f"{name} as a dense array", 8 * math.prod(table.values.shape))
+    return densified(name, (table.as_row().matched(name, columns) if columns else table).values)
 
 
-def finite(name: str, value: Any) -> np.ndarray:
+def plain(name: str, value: Any) -> np.ndarray:
+    """As `array`, for calls that must mean the same in compiled code, which knows no labels or sparse matrices."""
+    values, columns, index = read(name, value)
+    if columns is not None or index is not None or not isinstance(values, np.ndarray):
+        raise TypeError(f"{name} must be a plain array here, where columns have no names: convert it to a NumPy array")
+    return values
+
+
+def finite(name: str, value: Any, columns: Sequence[str] = ()) -> np.ndarray:
     """As `array`, with no NaN or infinity."""
-    result = array(name, value)
+    result = array(name, value, columns)
     if not np.isfinite(result).all():
         where = np.argwhere(~np.isfinite(np.atleast_1d(result)))[0].tolist()
         raise ValueError(f"{name} must be finite, but has {np.atleast_1d(result)[tuple(where)]} at index {where}")

@@ -6,17 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcs import _checks, storage
+from fastcs import storage
 from fastcs._chunks import chunks
+from fastcs._io.batch import Batch, pieces
+from fastcs._io.tables import are_names, read
 from fastcs._numba import State, kernel
 from fastcs._numba.compiler import AnyVector, bind
 from fastcs._numba.lock import Mutex, locked
 from fastcs._persistent import Contents, export, restore
 from fastcs.engine.interfaces import LARGEST_ENTRY, Learner, acceptable_row
-from fastcs.families import Family
+from fastcs.families import Family, Multinomial
 
 FLOAT = np.dtype(np.float64)
 NO_OUTCOMES = np.empty(0)
+Rows = Any  # an array, a table, a sparse matrix, a dict, or a list of rows
 
 
 @kernel
@@ -32,7 +35,9 @@ class Updatable(storage.Savable):
         self._family, self._learner = family, learner
         self._columns: list[str] = partner._columns if partner else []
         self._lock: Mutex = partner._lock if partner else Mutex()
-        self._update_one = bind(_update_one, self._lock, learner)
+        self._labels = (family.labels or ()) if isinstance(family, Multinomial) else ()
+        # Compiled code would take a label that is a number for the class of that number.
+        self._update_one = (lambda x, y: False) if self._labels else bind(_update_one, self._lock, learner)
 
     @property
     def family(self) -> Family:
@@ -49,22 +54,22 @@ class Updatable(storage.Savable):
 
     @property
     def columns(self) -> list[str] | None:
-        """The column names of the first DataFrame seen. Later ones are matched to them by name."""
-        return list(self._columns) or None
+        """The column names of the first table seen. Later ones are matched to them by name."""
+        return list(self._columns) if are_names(self._columns) else None
 
-    def update(self, X: ArrayLike, y: ArrayLike) -> None:
+    def update(self, X: Rows, y: ArrayLike) -> None:
         """Take in one row and its outcome, or a matrix of rows and a vector of outcomes.
 
+        X may be an array, a pandas, polars or Arrow table, a SciPy sparse matrix, a dict, or a list of rows.
         Neither the order of the rows, nor whether a row arrives at all, may depend on its own outcome.
         """
         plain = type(X) is np.ndarray and X.dtype is FLOAT and X.ndim == 1
         if plain and (isinstance(y, float) or (isinstance(y, int) and abs(y) < 2**53)) and self._update_one(X, y):
             return
         with self._lock:
-            rows, outcomes = self._accept(X, y)
-            for part in chunks(len(rows)):
-                self._learner.reserve(len(rows) - part.start)
-                self._learner.extend(rows[part], outcomes[part])
+            batch = self._batch(X, y)
+            self._columns[:] = batch.columns
+            self._extend(batch, 0, batch.size)
 
     def _shared(self) -> list[State]:
         """The states below the learner that belong to an object in the settings, which saves them itself."""
@@ -80,50 +85,33 @@ class Updatable(storage.Savable):
         self._columns[:] = contents.lasting["names.columns"].tolist()
         restore(self._learner, contents, self._shared())
 
-    def _names(self, table: Any) -> list[str] | None:
-        """The labels of a DataFrame's columns or of a Series that stands for a row, unless they are all numbers."""
-        labels = getattr(table, "columns", getattr(table, "index", None))
-        if labels is None or callable(labels) or all(isinstance(label, int | np.integer) for label in labels):
-            return None
-        return [str(label) for label in labels]
+    def _batch(self, X: Rows, y: Any) -> Batch:
+        """Convert and check all the rows of a call, and change nothing."""
+        batch = Batch(X, self.dim, self._columns, y=read("y", y, self._labels))
+        for block in pieces(slice(0, batch.size), batch.height):
+            self._check_rows("X", *batch[block], first=block.start)
+        return batch
 
-    def _aligned(self, name: str, table: Any) -> np.ndarray:
-        """An array whose last axis is in the order of `columns`."""
-        values, names = _checks.array(name, table), self._names(table)
-        if names is None or not self._columns or names == self._columns:
-            return values
-        if sorted(names) != sorted(self._columns) or len(set(names)) < len(names):
-            raise ValueError(f"{name} has the columns {names}, but earlier rows had {self._columns}")
-        return np.ascontiguousarray(values[..., [names.index(column) for column in self._columns]])
+    def _extend(self, batch: Batch, start: int, stop: int) -> None:
+        """Take in some rows of a checked batch."""
+        for part in chunks(stop, start):
+            self._learner.reserve(batch.size - part.start)
+            for block in pieces(part, batch.height):
+                self._learner.extend(*batch[block])
 
-    def _accept(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Convert and check a batch, and adopt its column names."""
-        rows, outcomes = self._aligned("X", X), _checks.array("y", y)
-        names = self._names(X) if rows.shape[-1:] == (self.dim,) and (rows.ndim == 2 or outcomes.size == 1) else None
-        if rows.ndim < 2 and (self.dim == 1 or rows.size == outcomes.size == 0):
-            rows = rows.reshape(-1, self.dim)
-        rows = np.atleast_2d(rows)
-        if rows.ndim != 2 or rows.shape[1] != self.dim:
-            raise ValueError(f"X must have rows of dim={self.dim} numbers, but its shape is {np.shape(X)}")
-        if outcomes.size != len(rows) or outcomes.shape[1:] not in ((), (1,)):
-            raise ValueError(f"y must have one outcome for each of the {len(rows)} rows, not shape {outcomes.shape}")
-        outcomes = outcomes.reshape(-1)
-        self._check_rows("X", rows, outcomes)
-        self._columns[:] = self._columns or names or []
-        return rows, outcomes
-
-    def _check_rows(self, name: str, rows: np.ndarray, outcomes: np.ndarray = NO_OUTCOMES) -> None:
-        """Raise an error that names the first row that is not acceptable, if any."""
+    def _check_rows(self, name: str, rows: np.ndarray, outcomes: np.ndarray = NO_OUTCOMES, *, first: int = 0) -> None:
+        """Raise an error that names the first row that is not acceptable, if any. Rows count from `first`."""
         learner = self._learner
         if (i := learner.first_fault(rows, outcomes)) < 0:
             return
+        place = f"row {first + i}"
         if acceptable_row(learner, rows[i]):
             kind = "whole numbers" if learner.whole else "numbers"
             allowed = f"{kind} from {learner.lowest:g} to {learner.highest:g}"
-            raise ValueError(f"y has {outcomes[i]:g} in row {i}, but the outcomes of {self.family} are {allowed}")
+            raise ValueError(f"y has {outcomes[i]:g} in {place}, but the outcomes of {self.family} are {allowed}")
         if not np.isfinite(rows[i]).all():
-            raise ValueError(f"{name} has a NaN or an infinity in row {i}: {rows[i]}")
-        found = f"{name} has a row of norm {math.hypot(*rows[i]):.8g} (row {i})"
+            raise ValueError(f"{name} has a missing value, a NaN or an infinity in {place}: {rows[i]}")
+        found = f"{name} has a row of norm {math.hypot(*rows[i]):.8g} ({place})"
         if learner.norm_limit == math.inf:
             raise ValueError(f"{found}, above the limit of {LARGEST_ENTRY:g}: rescale the columns")
         raise ValueError(

@@ -4,7 +4,7 @@ Each function draws on `ax`, or on a new figure, and returns the axes: `ax.figur
 """
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -58,10 +58,10 @@ def confidence_set(
     pair = [_checks.count("coordinates", index, 0, size - 1) for index in coordinates]
     if len(pair) != 2 or pair[0] == pair[1]:
         raise ValueError(f"coordinates must be two different indices, not {coordinates!r}")
-    if truth is not None and (point := _checks.finite("truth", truth).ravel()).size != size:
+    lead = next(iter(named.values()))
+    if truth is not None and (point := _checks.finite("truth", truth, lead.columns or ()).ravel()).size != size:
         raise ValueError(f"truth must be a whole parameter of {size} numbers, not {point.size}")
     outlines = {name: _outline(cs, pair) for name, cs in named.items()}
-    lead = next(iter(named.values()))
     columns = lead.columns if lead.estimate.ndim == 1 else None
     ax, handles = _axes(ax, *(_plain(columns[i]) if columns else rf"$\theta_{{{i + 1}}}$" for i in pair)), {}
     for (name, cs), style in zip(named.items(), _styles(), strict=False):
@@ -105,7 +105,7 @@ def intervals(
     hi: ArrayLike,
     *,
     rows: ArrayLike | None = None,
-    names: Sequence[str] | None = None,
+    names: Iterable[str] | None = None,
     truth: ArrayLike | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
@@ -121,9 +121,10 @@ def intervals(
     _, looks, directions = bounds.shape
     seen = np.arange(1, looks + 1) if rows is None else _checks.finite("rows", rows).ravel()
     values = np.empty(0) if truth is None else _checks.finite("truth", truth).ravel()
+    labels = [""] * directions if names is None else [str(name) for name in names]
     if len(seen) != looks:
         raise ValueError(f"rows must have an entry for each of the {looks} looks, not {len(seen)}")
-    if (names is not None and len(names) != directions) or (truth is not None and len(values) != directions):
+    if len(labels) != directions or (truth is not None and len(values) != directions):
         raise ValueError(f"names and truth must have an entry for each of the {directions} directions")
     later = bounds[:, looks // 30 :]
     shown = np.append(later[np.isfinite(later)], values)
@@ -134,7 +135,7 @@ def intervals(
     for j, style in zip(range(directions), _styles(), strict=False):
         band = np.clip(bounds[:, :, j], bottom - 10 * span, top + 10 * span)
         ax.fill_between(seen, *band, color=style["color"], alpha=0.15, linewidth=0, rasterized=looks > 5000)
-        handles["" if names is None else names[j]] = ax.plot(seen, band.T, color=style["color"], linewidth=1.1)[0]
+        handles[labels[j]] = ax.plot(seen, band.T, color=style["color"], linewidth=1.1)[0]
         if truth is not None:
             ax.axhline(values[j], color=style["color"], linewidth=0.8, linestyle=_DASHES[1])
     ax.set_ylim(bottom - 0.1 * span, top + 0.1 * span)

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from fastcs import _checks, _diagnostics, _p_values
 from fastcs._chunks import chunks
 from fastcs._diagnostics import ModelWarning, may_warn
-from fastcs._learner import FLOAT, Updatable
+from fastcs._io.batch import pieces
+from fastcs._learner import FLOAT, Rows, Updatable
 from fastcs._numba.lanes import zeros
 from fastcs._queries import TOLERANCE, ends, in_set, least_norm, pad
 from fastcs.engine.gaussian import GaussianRegion, Moments
@@ -185,7 +186,7 @@ class ConfidenceSequence(Updatable):
 
     def track(
         self,
-        X: ArrayLike,
+        X: Rows,
         y: ArrayLike,
         directions: ArrayLike | None = None,
         *,
@@ -200,19 +201,19 @@ class ConfidenceSequence(Updatable):
         """
         every, tol = _checks.count("every", every), _checks.number("tol", tol, 1e-10, 1)
         with self._lock:
-            region, known, contradicted = self._region, list(self._columns), False
-            try:
-                rows, outcomes = self._accept(X, y)
-                stack, looks = self._directions("directions", directions)[0], len(rows) // every
-                _checks.fits(f"{looks} looks at {len(stack)} directions", 16 * looks * len(stack))
-            except (TypeError, ValueError):
-                self._columns[:] = known
-                raise
+            region, batch, contradicted = self._region, self._batch(X, y), False
+            stack, looks = self._directions("directions", directions, batch.columns)[0], batch.size // every
+            _checks.fits(f"{looks} looks at {len(stack)} directions", 16 * looks * len(stack))
             low, high = np.empty((2, looks, len(stack)))
-            for part in chunks(looks):
-                span = slice(part.start * every, part.stop * every)
-                contradicted |= region.track(rows[span], outcomes[span], stack, tol, low[part], high[part])
-            self.update(rows[looks * every :], outcomes[looks * every :])
+            self._columns[:] = batch.columns
+            for chunk in chunks(looks):
+                for part in pieces(chunk, max(1, batch.height // every)):
+                    start, stop = part.start * every, part.stop * every
+                    last = max(start, stop - batch.height)  # one look may span many blocks
+                    self._extend(batch, start, last)
+                    rows, outcomes = batch[last:stop]
+                    contradicted |= region.track(rows, outcomes, stack, tol, low[part], high[part])
+            self._extend(batch, looks * every, batch.size)
             region.fit(self._confidence, tol)
             self._warn(contradicted)
         return (np.maximum.accumulate(low), np.minimum.accumulate(high)) if intersect else (low, high)
@@ -223,7 +224,8 @@ class ConfidenceSequence(Updatable):
         (low, high), estimate, n = self._interval(None), self._exact_fit()[0], self.n
         names = self.columns or [f"x{j}" for j in range(self.dim)]
         if estimate.ndim == 2:
-            names = [f"class {k + 1}: {name}" for k in range(len(estimate)) for name in names]
+            classes = self._labels[1:] or range(1, len(estimate) + 1)
+            names = [f"class {label}: {name}" for label in classes for name in names]
         width = max(map(len, names))
         lines = [f"{self.family}, {type(self.rule).__name__} rule, n = {n}, delta = {self.delta:g}"]
         lines.append(f"{'':{width}}{'estimate':>14}{'lower':>14}{'upper':>14}")
@@ -263,17 +265,17 @@ class ConfidenceSequence(Updatable):
         return self._fitted[1:]
 
     def _interval(self, x: Any) -> tuple[Any, Any]:
-        directions, shape = self._directions("x", x)
+        directions, shape = self._directions("x", x, self._columns)
         low, high = np.empty((2, len(directions)))
         for part in chunks(len(directions)):
             self._region.intervals(directions[part], TOLERANCE, low[part], high[part])
         return (low.reshape(shape), high.reshape(shape)) if shape else (low.item(), high.item())
 
-    def _directions(self, name: str, x: Any) -> tuple[np.ndarray, tuple[int, ...]]:
+    def _directions(self, name: str, x: Any, columns: list[str]) -> tuple[np.ndarray, tuple[int, ...]]:
         """One flat direction a row, and the shape of the stack that they came in."""
         if x is None:
             return np.eye(self._size), self._shape
-        values = _checks.finite(name, self._aligned(name, x))
+        values = _checks.finite(name, x, columns)
         values = values.reshape(self._shape) if values.ndim <= 1 and values.size == self._size else values
         if values.shape[-len(self._shape) :] != self._shape:
             raise ValueError(f"{name} must have shape {self._shape}, not {values.shape}")
@@ -281,13 +283,13 @@ class ConfidenceSequence(Updatable):
 
     def _take(self, name: str, x: Any) -> bool:
         """Put one parameter or direction in `_point`, if it is acceptable and comes as a list or a float64 array."""
-        x = _checks.array(name, x) if type(x) is list else x
+        x = _checks.array(name, x, self._columns) if type(x) is list else x
         return type(x) is np.ndarray and x.dtype is FLOAT and x.shape == self._shape and pad(self._point, x.ravel())
 
     def _parameter(self, theta: Any, name: str = "theta") -> np.ndarray:
         """One parameter or direction, flat and padded. The next query overwrites it."""
         if not self._take(name, theta):
-            values, stack = self._directions(name, _checks.array(name, theta) if theta is None else theta)
+            values, stack = self._directions(name, math.nan if theta is None else theta, self._columns)
             if stack or not pad(self._point, values[0]):
                 raise ValueError(f"{name} must be one array of shape {self._shape}, with entries below 1e100 in size")
         return self._point

@@ -20,7 +20,7 @@ LAYERS = [
     "families",
     "engine",
     "_numba",
-    "_checks _chunks",
+    "_checks _chunks _io",
 ]
 
 

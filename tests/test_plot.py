@@ -53,9 +53,17 @@ def test_the_outline_is_the_projected_ellipse(ax):
     assert f">{NAMES[1]}<" in drawn_text(ax)
 
 
-def test_interval_paths_survive_infinite_bounds(ax):
+def test_a_named_truth_is_matched_to_the_columns(ax):
+    rng, cs = np.random.default_rng(0), fastcs.ConfidenceSequence(fastcs.Gaussian(1.0), dim=2)
+    cs.update(pd.DataFrame(rng.standard_normal((50, 2)), columns=["a", "b"]), rng.standard_normal(50))
+    plot.confidence_set(cs, truth=pd.Series({"b": 2.0, "a": 1.0}), ax=ax)
+    assert ax.lines[-1].get_xydata().tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize("names", [NAMES, pd.Series(NAMES, index=[1, 7]), pd.Index(NAMES)])
+def test_interval_paths_survive_infinite_bounds(ax, names):
     truth, width = np.array([0, 2]), np.append(np.inf, 1 / np.sqrt(np.arange(1, 300)))[:, None]
-    plot.intervals(truth - width, truth + width, names=NAMES, truth=truth, ax=ax)
+    plot.intervals(truth - width, truth + width, names=names, truth=truth, ax=ax)
     assert np.array_equal(ax.lines[1].get_ydata()[1:], width[1:, 0])
     assert -1 < ax.get_ylim()[0] < 0 and 2 < ax.get_ylim()[1] < 3 and ax.lines[1].get_ydata()[0] > 3
     assert all(f">{name}<" in drawn_text(ax) for name in NAMES)

@@ -154,9 +154,7 @@ def _is_dense(kind: Any) -> bool:
 
 def dense(name: str, value: Any) -> Any:
     """A float, or a C-contiguous float64 array that may be the value itself: never write to it."""
-    if hasattr(value, "to_numpy"):
-        raise TypeError(f"{name} must be a plain array here, where columns have no names: use its to_numpy()")
-    result = _checks.array(name, value)
+    result = _checks.plain(name, value)
     return result if result.ndim else result[()]
 
 

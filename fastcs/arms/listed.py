@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcs import _checks
+from fastcs._io.tables import match_all, read
 from fastcs._numba import Indices, Matrix, method
 from fastcs.arms.base import ArmSet, Source, offer_rows
 from fastcs.engine.interfaces import Agent
@@ -43,11 +44,15 @@ class Fixed(_Listed):
 
 
 class Given(_Listed):
-    """Each round's arms: an array of shape (rounds, arms, dim), or a list of matrices, whose heights may differ."""
+    """Each round's arms: an array of shape (rounds, arms, dim), or a list of matrices, whose heights may differ.
+
+    The columns of tables are matched by name to those of the first.
+    """
 
     def __init__(self, arms: ArrayLike | Sequence[ArrayLike]) -> None:
         if isinstance(arms, list | tuple) and arms:
-            sets = [_matrix(f"arms[{round}]", rows) for round, rows in enumerate(arms)]
+            tables = {(name := f"arms[{round}]"): read(name, rows) for round, rows in enumerate(arms)}
+            sets = [_matrix(name, table.values) for name, table in zip(tables, match_all(tables), strict=True)]
             if len(widths := {rows.shape[1] for rows in sets}) > 1:
                 raise ValueError(f"arms must have one dim in all rounds, not {sorted(widths)}")
             super().__init__(np.concatenate(sets), [len(rows) for rows in sets])

@@ -1,7 +1,9 @@
 """Classes 0 to K, with softmax probabilities: class 0 has logit 0, and class k has x.theta[k - 1]."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -12,15 +14,32 @@ from fastcs.engine.elementary import exp, log
 from fastcs.engine.interfaces import Link, Sampler
 from fastcs.families.base import Family
 
+Label = str | int | float
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, init=False, repr=False)
 class Multinomial(Family):
-    """One of `classes` classes, numbered from 0. A parameter has shape (classes - 1, dim)."""
+    """One of several classes, of which the first has logit 0. A parameter has shape (classes - 1, dim).
+
+    `classes` is a count, and then outcomes are numbered from 0; or it lists the labels that outcomes have.
+    Either way the attribute `classes` is the count, and `labels` holds the labels or None.
+    """
 
     classes: int
+    labels: tuple[Label, ...] | None = field(default=None, kw_only=True)
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "classes", _checks.count("classes", self.classes, 2, 256))
+    def __init__(self, classes: int | Iterable[Label], *, labels: Iterable[Label] | None = None) -> None:
+        """Saved files give the count and the `labels` apart."""
+        if labels is None and isinstance(classes, Iterable):
+            labels = _labels(classes)
+            classes = len(labels)
+        object.__setattr__(self, "classes", _checks.count("classes", classes, 2, 256))
+        object.__setattr__(self, "labels", None if labels is None else _labels(labels))
+        if self.labels is not None and len(self.labels) != self.classes:
+            raise ValueError(f"labels must name each of the {self.classes} classes, not {len(self.labels)}")
+
+    def __repr__(self) -> str:
+        return f"Multinomial(classes={list(self.labels) if self.labels else self.classes})"
 
     @property
     def logits(self) -> int:
@@ -38,8 +57,9 @@ class Multinomial(Family):
         return 0.0, float(self.logits), True
 
     def rewards(self, rewards: object) -> np.ndarray:
-        """Check a user's `rewards` argument."""
-        if rewards is None or (values := _checks.finite("rewards", rewards)).shape != (self.classes,):
+        """Check a user's `rewards` argument. A dict or a Series is matched to the classes by label."""
+        names = [str(label) for label in self.labels or range(self.classes)]
+        if rewards is None or (values := _checks.finite("rewards", rewards, names)).shape != (self.classes,):
             raise ValueError(f"rewards must hold one number for each of the {self.classes} classes, class 0 first")
         return values.copy()
 
@@ -52,6 +72,19 @@ class Multinomial(Family):
         sampler = _Sampler()
         sampler.rewards, sampler.chances = self.rewards(rewards), zeros(self.classes)
         return sampler
+
+
+def _labels(classes: Any) -> tuple[Label, ...]:
+    """As Python's own strings and numbers, which a saved file can hold."""
+    if (listed := np.asarray(classes, object)).ndim != 1:
+        raise TypeError(f"classes must be a whole number, or a list of labels in order, not {classes!r}")
+    labels = tuple(label.item() if isinstance(label, np.generic) else label for label in listed)
+    for label in labels:
+        if not isinstance(label, Label) or label != label:
+            raise TypeError(f"classes must be labelled by strings or numbers, with none missing, not by {label!r}")
+    if len(labels) < 2 or min(len(set(labels)), len(set(map(str, labels)))) < len(labels):
+        raise ValueError(f"classes must list at least 2 labels, each once, not {list(labels)}")
+    return labels
 
 
 class _Link(Link):

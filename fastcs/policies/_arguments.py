@@ -1,5 +1,6 @@
 """Checks of the arguments that named policies share."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from fastcs import _checks
@@ -31,7 +32,9 @@ def payoffs(family: Family, rewards: Any) -> dict[str, Any]:
 
 def multinomial(family: Any, dim: Any, norm_bound: Any, delta: Any, rewards: Any) -> dict[str, Any]:
     """The first settings of a policy for that family alone. By default it has a class for each reward."""
-    if family is None:
+    if family is None and isinstance(rewards, Mapping):
+        family = Multinomial(list(rewards))
+    elif family is None:
         if rewards is None or (values := _checks.finite("rewards", rewards)).ndim != 1 or len(values) < 2:
             raise ValueError("rewards must hold one number for each of at least 2 classes, class 0 first")
         family = Multinomial(len(values))

@@ -6,6 +6,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastcs import _checks
 from fastcs._learner import FLOAT, Updatable
 from fastcs._numba import kernel
 from fastcs._numba.compiler import AnyMatrix, bind
@@ -66,7 +67,7 @@ class Policy(Updatable):
             return vector[: self.dim]
         if isinstance(arms, ArmSet | type):
             raise TypeError(f"arms must be a matrix with one arm a row, arms.Ball() or arms.Sphere(), not {arms}")
-        rows = self._aligned("arms", arms)
+        rows = _checks.array("arms", arms, self._columns)
         if rows.ndim != 2 or rows.shape[1] != self.dim or not len(rows):
             raise ValueError(f"arms must have shape (at least 1, dim={self.dim}), not {rows.shape}")
         self._check_rows("arms", rows)
