@@ -1,14 +1,13 @@
 """One plain form for every object that can be saved, pickled or copied."""
 
 import functools
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastcs import _sources
 from fastcs._numba import State
 
 
@@ -43,9 +42,8 @@ class Persistent(ABC):
 
 @functools.cache
 def sources() -> str:
-    """A hash of the package's code. Working state means something only to the code that wrote it."""
-    files = sorted(Path(__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    """A hash of the package's code as imported. Working state means something only to the code that wrote it."""
+    return _sources.digest(_sources.MODULES)
 
 
 def rebuild(cls: type[Persistent], settings: dict[str, Any], contents: Contents, written_by: str) -> Persistent:

@@ -3,24 +3,23 @@
 import ast
 import importlib
 import inspect
-import pkgutil
 from types import ModuleType
 
-import fastcs
+from fastcs import _sources
 from fastcs._numba import State
 
 _COMPILED = {"kernel", "inline", "method"}
 
 
 def precompile(*, progress: bool = False) -> None:
-    """Compile every family, rule, policy and arm set into Numba's disk cache, so that no later process has to.
+    """Compile every family, rule, policy and arm set into the disk cache, so that no later process has to.
 
-    Call it when building a container image. The cache serves the CPU type on which it was made.
+    Call it when building a container image. The cache may then be read-only. It serves the type of CPU, and the
+    versions of Python, NumPy and Numba, with which it was made.
     """
     from tqdm import tqdm
 
-    names = [found.name for found in pkgutil.walk_packages(fastcs.__path__, "fastcs.") if "__main__" not in found.name]
-    for name in tqdm(names, unit=" modules", disable=not progress):
+    for name in tqdm(sorted(_sources.MODULES.keys() - {"fastcs.__main__"}), unit=" modules", disable=not progress):
         module = importlib.import_module(name)
         for value in list(vars(module).values()):
             if isinstance(value, type) and issubclass(value, State):

@@ -1,10 +1,13 @@
-"""The package's imports point one way."""
+"""The package's imports point one way, and the compile cache sees them all."""
 
 import ast
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+import pytest
+
 import fastcs
+from fastcs import _sources
 
 PACKAGE = Path(fastcs.__file__).parent
 LAYERS = [
@@ -20,19 +23,25 @@ LAYERS = [
     "families",
     "engine",
     "_numba",
-    "_checks _chunks",
+    "_checks _chunks _sources",
 ]
 
 
 def imported(path):
     """The files that one file imports names from, even inside its functions."""
-    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-        if isinstance(node, ast.ImportFrom) and node.module.partition(".")[0] == "fastcs":
+    for node in NODES[path]:
+        if isinstance(node, ast.Import) and any(alias.name.partition(".")[0] == "fastcs" for alias in node.names):
+            yield PACKAGE / "__init__.py"
+        if isinstance(node, ast.ImportFrom) and not node.level and node.module.partition(".")[0] == "fastcs":
             source = PACKAGE.parent.joinpath(*node.module.split("."))
             for alias in node.names:
                 stem = source / alias.name
                 files = stem.with_suffix(".py"), stem / "__init__.py", source.with_suffix(".py"), source / "__init__.py"
                 yield next(file for file in files if file in FILES)
+
+
+def module(path):
+    return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
 
 
 def depth(path):
@@ -41,6 +50,7 @@ def depth(path):
 
 
 FILES = set(PACKAGE.rglob("*.py"))
+NODES = {path: list(ast.walk(ast.parse(path.read_text("utf-8")))) for path in FILES}
 IMPORTS = {path: set(imported(path)) for path in FILES}
 
 
@@ -50,3 +60,35 @@ def test_no_file_imports_from_a_higher_layer():
 
 def test_the_imports_have_no_cycle():
     assert set(TopologicalSorter(IMPORTS).static_order()) == FILES
+
+
+def test_imports_are_absolute():
+    assert not [path for path in FILES for node in NODES[path] if isinstance(node, ast.ImportFrom) and node.level]
+
+
+def test_the_stamp_sees_every_file_and_every_import():
+    assert _sources.MODULES == {module(path): path.read_bytes() for path in FILES}
+    missed = {path: set(map(module, IMPORTS[path])) - _sources.imports(module(path)) for path in FILES}
+    assert not {path: modules for path, modules in missed.items() if modules}
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("from fastcs import a", "a"),
+        ("from fastcs.a import x as y", "a"),
+        ("from fastcs.a import *", "a"),
+        ("from fastcs.b import x", "b"),
+        ("from fastcs.b.c.d import x", "b.c.d"),
+        ("from fastcs.b import c", "b.c b.c.d"),
+        ("from fastcs.b.c import (\n    x,  # a remark\n    d,\n)", "b.c b.c.d"),
+        ("def f():\n    from fastcs.a import x", "a"),
+        ("import fastcs.a", "a b b.c b.c.d user"),
+        ("import fastcs_other\nfrom fastcs_other import a", ""),
+    ],
+)
+def test_the_forms_of_import_that_the_stamp_follows(monkeypatch, code, expected):
+    modules = dict.fromkeys(["fastcs.a", "fastcs.b", "fastcs.b.c", "fastcs.b.c.d"], b"")
+    monkeypatch.setattr(_sources, "MODULES", modules | {"fastcs": b"", "fastcs.user": code.encode()})
+    found = _sources.imports.__wrapped__("fastcs.user")
+    assert found - {"fastcs"} == {f"fastcs.{name}" for name in expected.split()}

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import fastcs
+from fastcs import _sources
 
 PACKAGE = Path(fastcs.__file__).parent
 WATCH = """
@@ -53,6 +54,13 @@ def test_the_import_compiles_nothing_changes_nothing_and_stays_light(tmp_path):
     assert unchanged and not compiled and not list(tmp_path.iterdir()) and "fastcs.sequence" in modules
     heavy = {"matplotlib", "dask", "distributed", "pandas", "tqdm", "scipy.optimize", "scipy.stats", "scipy.special"}
     assert not heavy & set(modules)
+    compiling = {name for name in _sources.MODULES if any("._numba" in other for other in _sources.imports(name))}
+    assert compiling - {"fastcs.cli"} <= set(modules)  # one imported later might not be the code that was stamped
+
+
+def test_the_import_says_that_it_cannot_do_without_the_compiler():
+    with pytest.raises(AssertionError, match="ImportError: fastcs cannot run with NUMBA_DISABLE_JIT"):
+        launch("import fastcs", NUMBA_DISABLE_JIT="1")
 
 
 GAUSSIAN = """

@@ -1,22 +1,21 @@
 """How kernels are compiled: one signature each, read from the annotations; one set of flags; one disk cache."""
 
-import contextlib
 import functools
-import hashlib
 import inspect
-import re
 import typing
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast
 
 import numpy as np
-from numba import types
-from numba.core.caching import FunctionCache
+from numba import config, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
-from numba.core.runtime import rtsys
 from numpy.typing import NDArray
+
+from fastcs._numba.cache import cached
+
+if config.DISABLE_JIT:
+    raise ImportError("fastcs cannot run with NUMBA_DISABLE_JIT set, since its kernels exist only as compiled code")
 
 Vector = Annotated[NDArray[np.float64], types.float64[::1]]
 Matrix = Annotated[NDArray[np.float64], types.float64[:, ::1]]
@@ -31,7 +30,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 FLAGS = dict(
     nopython=True, nogil=True, _nrt=False, fastmath=False, forceinline=False, error_model="numpy", no_cfunc_wrapper=True
 )
-_PACKAGE = Path(__file__).parent.parent
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, type(None): types.none}
 
 
@@ -45,50 +43,22 @@ def numba_type(hint: Any) -> Any:
     return _SCALARS.get(hint, getattr(hint, "_numba_type_", None))
 
 
-@functools.cache
-def _imports(path: Path) -> set[Path]:
-    """The files of the package that one file imports from."""
-    found = re.findall(r"^from fastcs\.([\w.]+) import (\w*)", path.read_text("utf-8"), re.MULTILINE)
-    stems = [_PACKAGE.joinpath(*module.split(".")) for module, _ in found]
-    files = [stem.with_suffix(".py") for stem in stems] + [file for stem in stems for file in stem.glob("*.py")]
-    return {file for file in files if file.exists()}
-
-
-@functools.cache
-def _stamp(path: Path) -> str:
-    """A hash of a file and all it imports. Numba's own stamp misses an edit to a callee in another file."""
-    files = {path}
-    while more := set().union(*map(_imports, files)) - files:
-        files |= more
-    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
-
-
-class _Cache(FunctionCache):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file._source_stamp = _stamp(Path(inspect.getfile(function)))
-
-    def load_overload(self, sig: Any, context: Any) -> Any:
-        """Numba's own first imports all that it can compile, which would be a third of a warm start."""
-        rtsys.initialize(context)
-        return self._load_overload(sig, context)
-
-
 def signature(function: Callable[..., Any], **known: Any) -> Any:
     """A function's Numba signature, from its annotations and the `known` Python types of unannotated arguments."""
     hints = typing.get_type_hints(function, include_extras=True) | known
     return numba_type(hints["return"])(*(numba_type(hints[name]) for name in inspect.signature(function).parameters))
 
 
+def _compile(function: Callable[..., Any], sig: Any, flags: dict[str, Any]) -> Any:
+    dispatcher = CPUDispatcher(function, targetoptions=flags)
+    dispatcher.compile(sig)
+    return dispatcher.overloads[sig.args]
+
+
 @global_compiler_lock
 def build(function: Callable[..., Any], sig: Any, **flags: bool) -> Any:
     """Compile a function, or load it from the disk cache if it is one of the package's own."""
-    dispatcher = CPUDispatcher(function, targetoptions=FLAGS | flags)
-    if function.__module__.startswith("fastcs.") and function.__closure__ is None:
-        with contextlib.suppress(RuntimeError):  # raised where no cache directory is writable
-            dispatcher._cache = _Cache(function)
-    dispatcher.compile(sig)
-    return dispatcher.overloads[sig.args]
+    return cached(function, sig, FLAGS | flags, _compile)
 
 
 class _Kernel(CPUDispatcher):

@@ -5,7 +5,6 @@ Each function here has a Python body and a compiled one, so that what is written
 
 import inspect
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -15,8 +14,8 @@ from numba.core.errors import TypingError
 from numba.core.typing.typeof import Purpose, typeof_impl
 from numba.extending import NativeValue, box, intrinsic, models, overload, register_jitable, register_model, unbox
 
-from fastcs import _checks
-from fastcs._numba.compiler import F, _stamp
+from fastcs import _checks, _sources
+from fastcs._numba.compiler import F
 from fastcs._numba.lock import Mutex, invoke_locked
 from fastcs._numba.state import State, _BoundType, _layout, _per_class, _word
 
@@ -52,7 +51,7 @@ _PORTS: dict[str, type[Port]] = {}
 @_per_class
 def _handle_type(cls: type[Opaque], port: type[Port]) -> _HandleType:
     owner = next(base for base in cls.__mro__ if base.__module__.startswith("fastcs."))
-    kind = _HandleType(f"{owner.__module__}.{owner.__name__}-{_stamp(Path(inspect.getfile(owner)))[:16]}")
+    kind = _HandleType(f"{owner.__module__}.{owner.__name__}-{_sources.stamp(owner.__module__)[:16]}")
     _PORTS[kind.name] = port
     return kind
 
