@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench lint installs
+.PHONY: demo test boundscheck bench lint installs
 
 demo: .venv/has-plot
 	$(BIN)/python examples/demo.py
@@ -10,6 +10,13 @@ demo: .venv/has-plot
 # One BLAS thread a worker, since the workers already fill the cores.
 test: .venv/has-test
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --dist worksteal
+
+# A quick part of the suite, with every index checked. The compile cache keeps this code apart from the usual.
+boundscheck: .venv/has-test
+	NUMBA_BOUNDSCHECK=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --dist worksteal \
+		tests/test_state.py tests/test_engine_kernels.py \
+		tests/test_sequence.py::test_dimensions_either_side_of_each_change_of_method \
+		tests/test_policies_contract.py::test_a_python_loop_equals_simulate
 
 bench: .venv/has-bench
 	$(BIN)/python -m pytest bench

@@ -9,7 +9,7 @@ import numba
 import pytest
 
 from fastcs._numba import cache
-from fastcs._numba.compiler import build, signature
+from fastcs._numba.compiler import signature
 from tests.test_process import PACKAGE, launch
 
 TINY = {
@@ -117,7 +117,7 @@ def folder(tmp_path, monkeypatch):
 def run(function):
     """A function's value, and whether it came from the cache."""
     with numba.core.event.install_recorder("numba:compile") as recorder:
-        return build(function, signature(function)).entry_point(), not recorder.buffer
+        return cache.build(function, signature(function)).entry_point(), not recorder.buffer
 
 
 DAMAGE = {

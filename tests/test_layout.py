@@ -1,6 +1,7 @@
-"""The package's imports point one way, and the compile cache sees them all."""
+"""The package's imports point one way, the compile cache sees them all, and one file has Numba's private ones."""
 
 import ast
+import re
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -92,3 +93,15 @@ def test_the_forms_of_import_that_the_stamp_follows(monkeypatch, code, expected)
     monkeypatch.setattr(_sources, "MODULES", modules | {"fastcs": b"", "fastcs.user": code.encode()})
     found = _sources.imports.__wrapped__("fastcs.user")
     assert found - {"fastcs"} == {f"fastcs.{name}" for name in expected.split()}
+
+
+PRIVATE = re.compile(
+    r"\b(from|import) numba\.(?!extending\b|types\b)\w+|\bnumba\.(core|misc)\b|from numba import .*\b(core|misc)\b"
+    r"|\b(_nrt|_numba_type_|_getvalue|targetoptions|call_conv|fndesc|magic_tuple)\b"
+)
+
+
+def test_one_file_holds_what_is_private_to_numba():
+    found = {module(path): [use[0] for use in PRIVATE.finditer(path.read_text("utf-8"))] for path in FILES}
+    assert found.pop("fastcs._numba.internals")
+    assert {name: uses for name, uses in found.items() if uses} == {"fastcs._numba.lock": ["from numba.core"]}

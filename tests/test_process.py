@@ -63,6 +63,19 @@ def test_the_import_says_that_it_cannot_do_without_the_compiler():
         launch("import fastcs", NUMBA_DISABLE_JIT="1")
 
 
+CHANGES = {
+    "del core.dispatcher._DispatcherBase.get_call_template": "CPUDispatcher.get_call_template",
+    "del core.options.DefaultOptions._nrt, core.cpu._options_mixin._nrt": "CPUTargetOptions._nrt",
+    "sys.modules['numba.misc.appdirs'] = None": "numba.misc.appdirs.AppDirs",
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_the_import_says_what_has_changed_in_numba(change):
+    with pytest.raises(AssertionError, match=f"ImportError: fastcs does not work with Numba .*{CHANGES[change]}"):
+        launch(f"import sys\nfrom numba import core\n{change}\nimport fastcs")
+
+
 GAUSSIAN = """
 import fastcs
 cs = fastcs.ConfidenceSequence(fastcs.Gaussian(1.0), dim=2)

@@ -7,7 +7,6 @@ processes may share a folder, and whatever goes wrong with a file costs only a c
 import contextlib
 import hashlib
 import os
-import pickle
 import sys
 import uuid
 from collections.abc import Callable
@@ -17,22 +16,17 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
-from numba.core.compiler import CompileResult
-from numba.core.registry import cpu_target
-from numba.core.runtime import rtsys
-from numba.core.serialize import dumps
-from numba.misc.appdirs import AppDirs
 
 from fastcs import _sources
+from fastcs._numba.internals import Compiled, compiler_lock, options, processor, user_cache_folder
 
 CAPACITY = 2**28  # bytes in a folder; the files that were used longest ago make way
-_OPTIONS = "BOUNDSCHECK OPT LOOP_VECTORIZE SLP_VECTORIZE DEBUGINFO_DEFAULT DEBUG_JIT DEBUG_NRT"
 
 
 def _settings() -> str:
     """What shapes machine code, besides its source and the processor."""
     versions = sys.version, sys.flags.optimize, numba.__version__, llvmlite.__version__, np.__version__
-    return repr((versions, [getattr(numba.config, name) for name in _OPTIONS.split()]))
+    return repr((versions, options()))
 
 
 _SETTINGS = _settings()
@@ -40,13 +34,13 @@ _SETTINGS = _settings()
 
 def _folders() -> list[Path]:
     """Where to look, in order. The first that can be written takes new files."""
-    usual = Path(_sources.FOLDER, "__pycache__"), AppDirs("numba", appauthor=False).user_cache_dir
+    usual = Path(_sources.FOLDER, "__pycache__"), user_cache_folder()
     return [Path(root, "fastcs-compiled") for root in ([numba.config.CACHE_DIR] if numba.config.CACHE_DIR else usual)]
 
 
-def _name(function: Callable[..., Any], sig: Any, flags: dict[str, Any]) -> str:
+def _name(function: Callable[..., Any], sig: Any, allocates: bool) -> str:
     code = _sources.stamp(function.__module__), function.__qualname__, function.__code__.co_firstlineno
-    key = code, str(sig), flags, cpu_target.target_context.codegen().magic_tuple(), _SETTINGS
+    key = code, str(sig), allocates, processor(), _SETTINGS
     return f"{function.__name__.strip('<>')}-{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.nbc"
 
 
@@ -86,18 +80,17 @@ def _trim(folder: Path) -> None:
             path.unlink(missing_ok=True)
 
 
-def cached(function: Callable[..., Any], sig: Any, flags: dict[str, Any], compile: Callable[..., Any]) -> Any:
-    """The result of `compile(function, sig, flags)`. Only the package's own functions are kept, and no closures."""
+@compiler_lock
+def build(function: Callable[..., Any], sig: Any, allocates: bool = False) -> Compiled:
+    """Compile a function, or load it from the cache. Only the package's own functions are kept, and no closures."""
     if function.__module__ not in _sources.MODULES or function.__closure__:
-        return compile(function, sig, flags)
-    name = _name(function, sig, flags)
+        return Compiled.compile(function, sig, allocates)
+    name = _name(function, sig, allocates)
     if data := _read(name):
-        rtsys.initialize(cpu_target.target_context)
-        return CompileResult._rebuild(cpu_target.target_context, *pickle.loads(data))
-    result = compile(function, sig, flags)
+        return Compiled.loads(data)
+    compiled = Compiled.compile(function, sig, allocates)
     with contextlib.suppress(OSError):
         # After a change the name may not describe the code: a file can be edited during the import, or reloaded.
-        faithful = _sources.unchanged(function.__module__) and _settings() == _SETTINGS
-        if faithful and not result.library.has_dynamic_globals:
-            _write(name, dumps(result._reduce()))
-    return result
+        if _sources.unchanged(function.__module__) and _settings() == _SETTINGS and (data := compiled.dumps()):
+            _write(name, data)
+    return compiled

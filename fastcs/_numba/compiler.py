@@ -1,4 +1,4 @@
-"""How kernels are compiled: one signature each, read from the annotations; one set of flags; one disk cache."""
+"""How kernels are declared: one signature each, read from the annotations."""
 
 import functools
 import inspect
@@ -7,15 +7,11 @@ from collections.abc import Callable
 from typing import Annotated, Any, TypeVar, cast
 
 import numpy as np
-from numba import config, types
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import CPUDispatcher
+from numba import types
 from numpy.typing import NDArray
 
-from fastcs._numba.cache import cached
-
-if config.DISABLE_JIT:
-    raise ImportError("fastcs cannot run with NUMBA_DISABLE_JIT set, since its kernels exist only as compiled code")
+from fastcs._numba.cache import build
+from fastcs._numba.internals import Compiled, LinkedFunction, declared_type
 
 Vector = Annotated[NDArray[np.float64], types.float64[::1]]
 Matrix = Annotated[NDArray[np.float64], types.float64[:, ::1]]
@@ -25,11 +21,6 @@ AnyMatrix = Annotated[NDArray[np.float64], types.float64[:, :]]
 Indices = Annotated[NDArray[np.int64], types.int64[::1]]
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Without Numba's runtime a kernel cannot allocate, and pays for no reference counts. Flags left unset would be
-# inherited from whichever caller came first.
-FLAGS = dict(
-    nopython=True, nogil=True, _nrt=False, fastmath=False, forceinline=False, error_model="numpy", no_cfunc_wrapper=True
-)
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, type(None): types.none}
 
 
@@ -40,7 +31,7 @@ def numba_type(hint: Any) -> Any:
     if typing.get_origin(hint) is tuple:
         parts = [numba_type(part) for part in typing.get_args(hint)]
         return None if None in parts else types.Tuple(parts)
-    return _SCALARS.get(hint, getattr(hint, "_numba_type_", None))
+    return _SCALARS.get(hint, declared_type(hint))
 
 
 def signature(function: Callable[..., Any], **known: Any) -> Any:
@@ -49,31 +40,13 @@ def signature(function: Callable[..., Any], **known: Any) -> Any:
     return numba_type(hints["return"])(*(numba_type(hints[name]) for name in inspect.signature(function).parameters))
 
 
-def _compile(function: Callable[..., Any], sig: Any, flags: dict[str, Any]) -> Any:
-    dispatcher = CPUDispatcher(function, targetoptions=flags)
-    dispatcher.compile(sig)
-    return dispatcher.overloads[sig.args]
+class _Kernel(LinkedFunction):
+    """Python calls a copy of its own, which is compiled on first use and cached."""
 
-
-@global_compiler_lock
-def build(function: Callable[..., Any], sig: Any, **flags: bool) -> Any:
-    """Compile a function, or load it from the disk cache if it is one of the package's own."""
-    return cached(function, sig, FLAGS | flags, _compile)
-
-
-class _Kernel(CPUDispatcher):
-    """A function compiled on first use for its annotated signature alone, so that literals make no copies of it."""
-
-    def get_call_template(self, args: Any, kws: Any) -> Any:
-        if not self.overloads:
-            sig = signature(self.py_func)
-            self.targetoptions["_nrt"] = isinstance(sig.return_type, types.Array)  # needed even to return a view
-            self.compile(sig)
-            self.disable_compile()
-        return super().get_call_template(args, kws)
+    signature_of = staticmethod(signature)
 
     @functools.cached_property
-    def _compiled(self) -> Any:
+    def _compiled(self) -> Compiled:
         return build(self.py_func, signature(self.py_func))
 
     def __call__(self, *args: Any) -> Any:
@@ -91,9 +64,9 @@ def kernel(function: F) -> F:
     Python may call it too, with positional arguments. Arrays must then be exactly as annotated: C-contiguous and of
     the right dtype. Nothing checks that.
     """
-    return cast(F, _Kernel(function, targetoptions=FLAGS | {"no_cpython_wrapper": True}))
+    return cast(F, _Kernel.wrap(function, inline=False))
 
 
 def inline(function: F) -> F:
     """Make a `kernel` that is always inlined: for short functions, and those that take or return lanes."""
-    return cast(F, _Kernel(function, targetoptions=FLAGS | {"no_cpython_wrapper": True, "forceinline": True}))
+    return cast(F, _Kernel.wrap(function, inline=True))

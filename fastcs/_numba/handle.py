@@ -9,13 +9,21 @@ from typing import Any, cast
 
 import numpy as np
 from numba import types
-from numba.core import cgutils
-from numba.core.errors import TypingError
-from numba.core.typing.typeof import Purpose, typeof_impl
-from numba.extending import NativeValue, box, intrinsic, models, overload, register_jitable, register_model, unbox
+from numba.extending import (
+    NativeValue,
+    box,
+    intrinsic,
+    models,
+    overload,
+    register_jitable,
+    register_model,
+    typeof_impl,
+    unbox,
+)
 
 from fastcs import _checks, _sources
 from fastcs._numba.compiler import F
+from fastcs._numba.internals import CONSTANT, TypingError, cgutils, raise_if_null, struct_value
 from fastcs._numba.lock import Mutex, invoke_locked
 from fastcs._numba.state import State, _BoundType, _layout, _per_class, _word
 
@@ -58,7 +66,7 @@ def _handle_type(cls: type[Opaque], port: type[Port]) -> _HandleType:
 
 @typeof_impl.register(Opaque)
 def _typeof(handle: Any, context: Any) -> _HandleType:
-    if context.purpose is Purpose.constant:
+    if context.purpose is CONSTANT:
         raise TypingError("pass a fastcs handle as an argument: a global's address would be frozen into the code")
     return _handle_type(type(handle), type(handle._port))
 
@@ -79,7 +87,7 @@ def _unbox(kind: _HandleType, handle: Any, c: Any) -> Any:
         value.handle = c.builder.bitcast(handle, cgutils.voidptr_t)
         value.meminfo = c.pyapi.nrt_meminfo_new_from_pyobject(value.handle, handle)
         c.pyapi.decref(address)
-    return NativeValue(value._getvalue(), is_error=c.pyapi.c_api_error())
+    return NativeValue(struct_value(value), is_error=c.pyapi.c_api_error())
 
 
 @box(_HandleType)
@@ -119,8 +127,7 @@ def _call(typing: Any, handle: Any, name: Any, args: Any) -> Any:
 
     def emit(context: Any, builder: Any, sig: Any, values: Any) -> Any:
         block = cgutils.create_struct_proxy(handle)(context, builder, values[0]).port
-        with cgutils.if_unlikely(builder, cgutils.is_null(builder, block)):
-            context.call_conv.return_user_exc(builder, ValueError, ("this fastcs handle was never assigned",))
+        raise_if_null(context, builder, block, ValueError("this fastcs handle was never assigned"))
         passed = [
             x if isinstance(kind, types.Array) else context.cast(builder, x, kind, wanted)
             for x, kind, wanted in zip(

@@ -15,9 +15,9 @@ from typing import Annotated, Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
+
+from fastcs._numba.internals import AbstractTemplate, cgutils, infer_global, processor, struct_value
 
 WIDTH = 8
 _FUSE = ["contract"]  # a product and a sum may become one instruction
@@ -71,7 +71,7 @@ def view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> 
         strides.insert(0, builder.mul(strides[0], extent))
     array = context.make_array(kind)(context, builder)
     context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None)
-    return array._getvalue()
+    return struct_value(array)
 
 
 def primitive(result: Any, key: Any = None) -> Callable[[Any], Callable[..., Any]]:
@@ -277,7 +277,7 @@ def add_tile(context: Any, builder: Any, sig: Any, array: Any, i: Any, j: Any, l
 
     It works in the processor's own width: eight sums of eight lanes would not fit in narrower registers.
     """
-    width = WIDTH if "+avx512f" in context.codegen().magic_tuple()[2] else 4
+    width = WIDTH if "+avx512f" in processor()[2] else 4
     kind, four = ir.VectorType(ir.DoubleType(), width), ir.VectorType(ir.DoubleType(), 4)
     sums = [cgutils.alloca_once(builder, kind) for _ in range(8)]
     for place in sums:

@@ -7,23 +7,34 @@ the arrays alive.
 """
 
 import functools
+import inspect
 import struct
+import sys
 import typing
-from collections.abc import Callable, Iterable
-from types import MethodType
+from collections.abc import Callable, Iterable, Iterator
+from types import MethodType, SimpleNamespace
 from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
-from numba.core.typeconv import Conversion
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import NativeValue, lower_builtin, lower_cast, models, register_model, unbox
+from numba.extending import NativeValue, infer_getattr, lower_builtin, lower_cast, models, register_model, unbox
 
-from fastcs._numba.compiler import F, build, numba_type, signature
+from fastcs._numba.cache import build
+from fastcs._numba.compiler import F, numba_type, signature
+from fastcs._numba.internals import (
+    SAFE,
+    AttributeTemplate,
+    Compiled,
+    call_address,
+    cgutils,
+    compiler_lock,
+    declare_type,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    propagate,
+    raise_if_null,
+)
 from fastcs._numba.lanes import address, aligned, compact, primitive, view
 
 _WORD = ir.IntType(64)
@@ -43,7 +54,7 @@ class _StateType(types.Type):
         return self.cls
 
     def can_convert_to(self, context: Any, other: Any) -> Any:
-        return Conversion.safe if isinstance(other, _StateType) and issubclass(self.cls, other.cls) else None
+        return SAFE if isinstance(other, _StateType) and issubclass(self.cls, other.cls) else None
 
 
 class _Method:
@@ -60,8 +71,8 @@ class _Method:
         return signature(self.function, self=self.owner)
 
     @functools.cached_property
-    def compiled(self) -> Any:
-        return build(self.function, self.signature, _nrt=self.allocates)
+    def compiled(self) -> Compiled:
+        return build(self.function, self.signature, self.allocates)
 
     def __get__(self, state: "State | None", owner: type) -> Any:
         return self if state is None else MethodType(self.compiled.entry_point, state)
@@ -78,7 +89,7 @@ def method(function: F, *, allocates: bool = False) -> F:
 
 class _Layout(NamedTuple):
     fields: dict[str, tuple[int, Any]]  # name: (first word, Numba type)
-    pointers: dict[str, tuple[int, Any, int]]  # of arrays, (first word, dtype, ndim); of states, (word, None, 0)
+    pointers: dict[str, tuple[int, Any, int]]  # of arrays, (first word, dtype, ndim); of states, (word, class, 0)
     words: int
     methods: dict[str, _Method]  # in the order of the table
 
@@ -93,7 +104,7 @@ def _layout(cls: Any) -> _Layout:
             if isinstance(kind, types.Array):
                 pointers[name] = words, np.dtype(kind.dtype.name), kind.ndim
             elif isinstance(kind, _StateType):
-                pointers[name] = words, None, 0
+                pointers[name] = words, kind.cls, 0
             words += 1 + getattr(kind, "ndim", 0)
     members = {name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()}
     methods = {name: member for name, member in members.items() if isinstance(member, _Method)}
@@ -108,7 +119,7 @@ def _scalar(word: int, kind: Any) -> property:
 
 
 @_per_class  # so that only a class's first objects wait for the lock
-@global_compiler_lock  # or two threads could each build one, and the loser's be freed while in use
+@compiler_lock  # or two threads could each build one, and the loser's be freed while in use
 @_per_class
 def _table(cls: Any) -> np.ndarray:
     """Compile a class's methods, and give Python access to its scalar fields."""
@@ -116,24 +127,64 @@ def _table(cls: Any) -> np.ndarray:
     for name, (word, kind) in layout.fields.items():
         if name not in layout.pointers:
             setattr(cls, name, _scalar(word, kind))
-    results = [member.compiled for member in layout.methods.values()]
-    return np.array([done.library.get_pointer_to_function(done.fndesc.llvm_func_name) for done in results], np.int64)
+    return np.array([member.compiled.address() for member in layout.methods.values()], np.int64)
+
+
+def _declared(function: Callable[..., Any]) -> list[Any]:
+    """A method's annotations as written: those of the arguments after `self`, then the result's."""
+    names = function.__code__.co_varnames[1 : function.__code__.co_argcount]
+    return [function.__annotations__.get(name) for name in (*names, "return")]
+
+
+def _same(ours: Any, theirs: Any, cls: type, base: type) -> bool:
+    """Whether annotations in two classes look alike to kernels. Few need resolving, which would slow the import."""
+
+    def resolve(hint: Any, owner: type) -> Any:
+        holder = SimpleNamespace(__annotations__={"hint": hint})
+        scope = vars(sys.modules[owner.__module__]), {owner.__name__: owner}
+        return numba_type(typing.get_type_hints(holder, *scope, include_extras=True)["hint"])
+
+    return (ours is theirs and not isinstance(ours, str)) or resolve(ours, cls) == resolve(theirs, base)
+
+
+def _conflicts(cls: type) -> Iterator[str]:
+    """The ways in which a class would mislead kernels that were compiled for its ancestors."""
+    if len(cls.__bases__) > 1:
+        yield "it may have only one base class, whose fields and methods keep their places"
+    members, fields = vars(cls), inspect.get_annotations(cls)
+    compiled = {name for name, member in members.items() if isinstance(member, _Method)}
+    for base in cls.__mro__[1:-1]:
+        inherited, inherited_fields = vars(base), inspect.get_annotations(base)
+        for name in inherited.keys() & (members.keys() | fields.keys()):
+            if isinstance(inherited[name], _Method) != (name in compiled):
+                yield f"{name} must be a compiled method in both it and {base.__name__}, or in neither"
+            elif name in compiled:
+                ours, theirs = _declared(members[name].function), _declared(inherited[name].function)
+                if len(ours) != len(theirs) or not all(
+                    _same(a, b, cls, base) for a, b in zip(ours, theirs, strict=True)
+                ):
+                    yield f"{name} must have the signature of {base.__name__}.{name}"
+        for name in inherited_fields.keys() & (fields.keys() | compiled):
+            if name in compiled or not _same(fields[name], inherited_fields[name], cls, base):
+                yield f"{name} must keep the type of the field {base.__name__}.{name}"
 
 
 class State:
     """Base of all compiled state. Fields are annotated `int`, `float`, `bool`, an array alias or another `State`.
 
     Scalars start at zero, and both sides may assign them. Only Python assigns arrays and states. Fields with other
-    annotations are ordinary attributes that kernels cannot see.
+    annotations are ordinary attributes that kernels cannot see. A subclass keeps the type of each field that it
+    inherits, and the signature of each compiled method.
     """
 
     lasting: ClassVar[tuple[str, ...]] = ()  # the fields that every later release must be able to read from a file
-    _numba_type_: ClassVar[Any]
     _words: memoryview
     _reals: memoryview
 
     def __init_subclass__(cls) -> None:
-        cls._numba_type_ = _StateType(cls)
+        declare_type(cls, _StateType(cls))
+        if conflicts := sorted(_conflicts(cls)):
+            raise TypeError(f"in the state {cls.__name__}, {'; '.join(conflicts)}")
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)
@@ -144,12 +195,14 @@ class State:
         return self
 
     def __setattr__(self, name: str, value: Any) -> None:
-        word, dtype, ndim = _layout(type(self)).pointers.get(name, (0, None, 0))
+        word, kind, ndim = _layout(type(self)).pointers.get(name, (0, None, 0))
         if ndim:
-            if not (isinstance(value, np.ndarray) and value.dtype == dtype and value.ndim == ndim and value.flags["C"]):
-                raise TypeError(f"{type(self).__name__}.{name} must be a C-contiguous {dtype} array with {ndim} axes")
+            if not (isinstance(value, np.ndarray) and value.dtype == kind and value.ndim == ndim and value.flags["C"]):
+                raise TypeError(f"{type(self).__name__}.{name} must be a C-contiguous {kind} array with {ndim} axes")
             struct.pack_into(f"{1 + ndim}q", self._words, 8 * word, address(value), *value.shape)
         elif word:
+            if not isinstance(value, kind):
+                raise TypeError(f"{type(self).__name__}.{name} must be a {kind.__name__}, not a {type(value).__name__}")
             self._words[word] = value._address
         object.__setattr__(self, name, value)
 
@@ -253,16 +306,9 @@ def _set(context: Any, builder: Any, sig: Any, args: Any, name: str) -> None:
 
 def invoke(context: Any, builder: Any, bound: _BoundType, args: Any) -> tuple[Any, Any]:
     """Call a method through the table of its first argument. Returns the call's status and value."""
-    result, kinds = bound.signature.return_type, bound.signature.args
     table = builder.load(_word(builder, args[0], 0, _WORD.as_pointer()))
-    pointer = context.call_conv.get_function_type(result, kinds).as_pointer()
-    function = builder.load(_word(builder, table, bound.slot, pointer))
-    return context.call_conv.call_function(builder, function, result, kinds, args)
-
-
-def propagate(context: Any, builder: Any, status: Any) -> None:
-    with cgutils.if_unlikely(builder, status.is_error):
-        context.call_conv.return_status_propagate(builder, status)
+    function = builder.load(_word(builder, table, bound.slot, cgutils.voidptr_t))
+    return call_address(context, builder, function, bound.signature, args)
 
 
 @lower_builtin(_BoundType, _BoundType, types.VarArg(types.Any))
@@ -283,8 +329,7 @@ def interpret(context: Any, builder: Any, sig: Any, block: Any, name: Any) -> An
     result = python.call_method(builder.load(_word(builder, block, 1, python.pyobj)), sig.args[1].literal_value)
     python.decref(result)
     python.gil_release(gil)
-    with cgutils.if_unlikely(builder, cgutils.is_null(builder, result)):
-        context.call_conv.return_exc(builder)
+    raise_if_null(context, builder, result)
     return context.get_dummy_value()
 
 
