@@ -4,17 +4,17 @@ import argparse
 import contextlib
 import inspect
 import math
-import os
 import sys
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import BrokenExecutor, Executor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import fastcs
-from fastcs import _checks, arms, plot, policies
+from fastcs import _checks, _outputs, arms, policies
+from fastcs._io.errors import reason
 from fastcs.families import Family
 from fastcs.policies.base import Policy
 
@@ -44,16 +44,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if options.command == "compile":
             fastcs.precompile(progress=sys.stderr.isatty())
-        else:
-            _study(options)
-    except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
-        print(f"fastcs {options.command}: error: {error}", file=sys.stderr)
-        return 2
+            return 0
+        failures, status = _study(options), 1
+    except (MemoryError, BrokenExecutor) as error:
+        failures, status = [reason(error)], 1
+    except (ValueError, TypeError, OSError, ImportError) as error:
+        failures, status = [reason(error)], 2
     except KeyboardInterrupt:
         resume = "; the same command resumes it" if getattr(options, "checkpoint", None) else ""
         print(f"fastcs {options.command}: interrupted{resume}", file=sys.stderr)
         return 130
-    return 0
+    for failure in failures:
+        print(f"fastcs {options.command}: error: {failure}", file=sys.stderr)
+    return status if failures else 0
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -90,9 +93,9 @@ def _parser() -> argparse.ArgumentParser:
         add("--scheduler", metavar="ADDRESS", help="play the runs on this Dask cluster")
         add("--checkpoint", metavar="DIR", help="keep progress here, and resume from it")
         add = sub.add_argument_group("output").add_argument
-        add("--out", type=_writable, metavar="FILE", help="write regret and radius at each checkpoint as CSV")
-        add("--plot", type=_writable, metavar="FILE", help="draw the regret curves, as .png, .pdf or .svg")
-        add("--save", type=_writable, metavar="FILE", help="write the results for fastcs.load")
+        add("--out", type=Path, metavar="FILE", help="write regret and radius at each checkpoint as CSV")
+        add("--plot", type=Path, metavar="FILE", help="draw the regret curves, as .png, .pdf or .svg")
+        add("--save", type=Path, metavar="FILE", help="write the results for fastcs.load")
         sub.set_defaults(usual=default.split())
     commands.add_parser("compile", help="fill the compile cache for every family, rule and policy")
     return parser
@@ -123,31 +126,17 @@ def _arms(text: str) -> int | arms.ArmSet:
     raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, ball or sphere")
 
 
-def _writable(text: str) -> Path:
-    """Checked before the study, whose results a wrong path would lose."""
-    path = Path(text)
-    if path.is_dir() or not path.parent.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise argparse.ArgumentTypeError(f"cannot write a file at {text!r}")
-    return path
-
-
-def _study(options: argparse.Namespace) -> None:
+def _study(options: argparse.Namespace) -> list[str]:
+    """Play the study and write it. Returns what to say of the forms that could not be written."""
+    _outputs.check(options)
     environment, field = _problem(options)
-    figure = options.plot and _figure(options.plot)
     shared = {name: getattr(options, name) for name in ("horizon", "runs", "seed", "batch", "delay", "workers")}
     with contextlib.ExitStack() as stack:
         executor = options.scheduler and _cluster(options.scheduler, stack)
         results = fastcs.compare(
             field, environment, executor=executor, checkpoint=options.checkpoint, progress=sys.stderr.isatty(), **shared
         )
-    print(results.summary())
-    if options.out:
-        results.to_csv(options.out)
-    if options.save:
-        (results if options.command == "compare" else next(iter(results.values()))).save(options.save)
-    if figure:
-        plot.regret(results, ax=figure.subplots())
-        figure.savefig(options.plot)
+        return _outputs.write(results, options)  # before leaving the cluster, which may fail
 
 
 def _problem(options: argparse.Namespace) -> tuple[fastcs.Environment, dict[str, Policy]]:
@@ -209,15 +198,6 @@ def _build(name: str, environment: fastcs.Environment, options: argparse.Namespa
         settings["sigma"] = options.sigma
     taken = inspect.signature(_POLICIES[name]).parameters
     return _POLICIES[name](**{key: value for key, value in settings.items() if key in taken})
-
-
-def _figure(path: Path) -> Any:
-    from matplotlib.figure import Figure
-
-    figure = Figure(**plot.FIGURE)
-    if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
-        raise ValueError(f"--plot must end in a picture format, such as .png, .pdf or .svg, not {path.name!r}")
-    return figure
 
 
 def _cluster(address: str, stack: contextlib.ExitStack) -> Executor:

@@ -2,18 +2,20 @@
 
 import contextlib
 import dataclasses
+import errno
 import functools
 import hashlib
+import io
 import json
 import os
-import uuid
 from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
 from fastcs import _checks
+from fastcs._io.errors import reason
+from fastcs._io.files import atomic
 from fastcs._persistent import Contents, Persistent, sources
 from fastcs.families import Family
 from fastcs.rules.base import Rule
@@ -25,6 +27,10 @@ Arrays = dict[str, np.ndarray]
 
 class NotSavable(TypeError):
     """Raised for what a file cannot hold without pickle."""
+
+
+class Damaged(ValueError):
+    """Raised for a file that could be read, and does not hold what `save` writes."""
 
 
 class Savable(Persistent):
@@ -46,14 +52,7 @@ def save(value: Any, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Open a file that `save` wrote: a confidence sequence, a policy, a result or a comparison. It runs no pickle."""
-    with open(path, "rb") as file, _blaming(path, "is truncated, damaged or not a fastcs file"):
-        archive: Any = np.lib.npyio.NpzFile(file, allow_pickle=False)
-        _checks.fits("its arrays", sum(entry.file_size for entry in archive.zip.infolist()))
-        header = json.loads(archive["header"].item())
-        newer = header["format"] > FORMAT
-        arrays = {} if newer else {name: archive[name] for name in archive if name != "header"}
-    if newer:
-        raise ValueError(f"{path} has the newer format {header['format']}, and this release reads {FORMAT}: upgrade")
+    header, arrays = _read(path)
     with _blaming(path, "cannot be opened"):
         if header["sources"] != sources():
             arrays = _part("lasting", arrays)
@@ -63,32 +62,69 @@ def load(path: str | os.PathLike[str]) -> Any:
         return _decode(header["object"], arrays)
 
 
-@contextlib.contextmanager
-def atomic(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is whole and on disk."""
-    target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: its directory does not exist")
-    if target.exists() and not target.is_file():
-        raise ValueError(f"cannot write {path}: it exists and is not a regular file")
-    temporary = target.with_name(f"{target.name[:40]}.{uuid.uuid4().hex}.tmp")
+def _read(path: str | os.PathLike[str]) -> tuple[Any, Arrays]:
+    """A file's header and arrays."""
+    with _Watched(io.FileIO(path)) as file:
+        with file.blamed():
+            archive: Any = np.lib.npyio.NpzFile(file, allow_pickle=False)
+        # What `save` wrote takes no more room in memory than on disk, so it opens at any size.
+        unpacked = sum(entry.file_size for entry in archive.zip.infolist())
+        _checks.fits(f"unpacking {path}", unpacked - os.fstat(file.fileno()).st_size)
+        with file.blamed():
+            header = json.loads(_entry(archive, "header").item())
+            if header["format"] <= FORMAT:
+                return header, {name: _entry(archive, name) for name in archive if name != "header"}
+    raise ValueError(f"{path} has the newer format {header['format']}, and this release reads {FORMAT}: upgrade")
+
+
+def _entry(archive: Any, name: str) -> np.ndarray:
     try:
-        with open(temporary, "xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
-    finally:
-        temporary.unlink(missing_ok=True)
+        return archive[name]
+    except MemoryError:
+        if bad := archive.zip.testzip():  # a damaged shape may ask for any amount
+            raise ValueError(f"{bad} fails its checksum") from None
+        raise
+
+
+class _Watched(io.BufferedReader):
+    """A file that remembers a failure of the disk. zipfile reports some of those as damage, and some damage as one."""
+
+    failure: OSError | None = None
+
+    def read(self, *size: Any) -> bytes:
+        return self._noting(super().read, *size)
+
+    def seek(self, *place: Any) -> int:
+        return self._noting(super().seek, *place)
+
+    def _noting(self, action: Any, *arguments: Any) -> Any:
+        try:
+            return action(*arguments)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # as when a damaged offset points before the start
+                self.failure = error
+            raise
+
+    @contextlib.contextmanager
+    def blamed(self) -> Iterator[None]:
+        try:
+            with _blaming(self.name, "is truncated, damaged or not a fastcs file", but=(MemoryError,)):
+                yield
+        except Damaged:
+            if self.failure:
+                raise self.failure from None
+            raise
 
 
 @contextlib.contextmanager
-def _blaming(path: Any, fault: str) -> Iterator[None]:
+def _blaming(path: Any, fault: str, but: tuple[type[Exception], ...] = (MemoryError, OSError)) -> Iterator[None]:
     """Damage surfaces as almost any exception of zipfile, NumPy or a constructor. Turn them all into one."""
     try:
         yield
+    except but:
+        raise
     except Exception as error:
-        raise ValueError(f"{path} {fault}: {error}") from error
+        raise Damaged(f"{path} {fault}: {reason(error)}") from error
 
 
 @functools.cache

@@ -1,35 +1,30 @@
 """Studies that are stopped, killed and resumed."""
 
+import errno
+import io
+import json
 import logging
+import os
+import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import fastcs
-from fastcs import Environment, arms, policies, rules
+from fastcs import Environment, arms, policies, rules, storage
 from fastcs.simulation import checkpoint, jobs
 from fastcs.simulation.run import Run
 from tests.plugins import Leader, growing_arms, jitted_arms, jitted_leader
+from tests.saved import others
 from tests.saved.make import named
 from tests.test_study import ENV, THETA, assert_same, optimistic
 
 CLASSES = Environment(fastcs.Multinomial(3), [[1, 2], [-1, 0.5]], arms.Fresh(5), rewards=[0, 1, 0.5])
-
-
-class Halves:
-    """A forecaster with a memory."""
-
-    mean = 0.5
-
-    def predict(self, x):
-        return self.mean
-
-    def update(self, x, y):
-        self.mean += (0.1 + 0.8 * y - self.mean) / 10
 
 
 @pytest.fixture
@@ -70,7 +65,7 @@ OPTIONS = {"horizon": 1500, "runs": 3, "workers": 1, "record": True}
         ),
         (lambda: policies.OFULogPlus(dim=2, norm_bound=5), ENV, {"batch": 7, "delay": 30}),
         (lambda: policies.OFUL(dim=2, norm_bound=5), Environment(fastcs.Gaussian(1), THETA, arms.Fixed(np.eye(2))), {}),
-        (lambda: optimistic(rule=rules.Forecaster(Halves())), ENV, {}),
+        (lambda: optimistic(rule=rules.Forecaster(others.Drift())), ENV, {}),
         (lambda: Leader(2, 0.2), Environment(ENV.family, THETA, growing_arms), {}),
         (lambda: Leader(2, 0.2), CLASSES, {}),
         (lambda: jitted_leader(2, 0.2), Environment(ENV.family, THETA, jitted_arms), {}),
@@ -111,6 +106,67 @@ def test_a_damaged_run_is_played_again(tmp_path):
     next(tmp_path.glob("*run1.npz")).write_bytes(b"PK")
     with pytest.warns(RuntimeWarning, match="starts again"):
         assert_same(first, fastcs.compare({"p": optimistic()}, ENV, checkpoint=tmp_path, **OPTIONS))
+    assert next(tmp_path.glob("*run1.damaged")).read_bytes() == b"PK" and storage.load(next(tmp_path.glob("*run1.npz")))
+
+
+@pytest.mark.parametrize("error", [OSError(errno.EIO, "Input/output error"), MemoryError()])
+def test_a_passing_read_error_is_raised_and_deletes_nothing(error, starts, tmp_path, monkeypatch):
+    class Failing(io.FileIO):
+        def readinto(self, buffer):
+            if Path(self.name) == path:
+                raise error
+            return super().readinto(buffer)
+
+    interrupt(optimistic(), ENV, tmp_path, **OPTIONS)
+    files = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert len(files) == 3
+    monkeypatch.setattr(io, "FileIO", Failing)
+    for path in files:  # noqa: B007
+        with pytest.raises(type(error)):
+            fastcs.compare({"p": optimistic()}, ENV, checkpoint=tmp_path, **OPTIONS)
+    assert files == {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+
+@pytest.mark.parametrize(("error", "workers"), [(OSError(errno.ENOSPC, "No space left"), 1), (MemoryError(), 2)])
+def test_a_study_goes_on_when_its_checkpoint_cannot_be_written(error, workers, starts, tmp_path, monkeypatch):
+    def fail(descriptor):
+        if (tmp_path / "study.npz").exists():
+            raise error
+
+    starts += [None, None]
+    options = OPTIONS | {"horizon": 10, "workers": workers}
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.warns(RuntimeWarning, match="could not write.*(No space left|out of memory).*goes on"):
+        results = fastcs.compare({"p": optimistic()}, ENV, checkpoint=tmp_path, **options)
+    assert os.listdir(tmp_path) == ["study.npz"]
+    assert_same(results, fastcs.compare({"p": optimistic()}, ENV, **options))
+
+
+@pytest.fixture
+def released(tmp_path):
+    return shutil.copytree(Path(__file__).parent / "saved/format1-checkpoint", tmp_path / "copy") / "study"
+
+
+def test_a_directory_of_format_1_resumes_with_its_finished_runs(released, starts):
+    expected = json.loads(released.with_name("answers.json").read_text())
+    assert others.study(released, others.field()) == expected and not starts
+    next(released.glob("*policy3-run1.npz")).unlink()
+    found = others.study(released, others.field())
+    assert starts == [0] and found["taught"] == expected["taught"] and found["OFULog+"][0] == expected["OFULog+"][0]
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "message"),
+    [
+        ("taught", lambda: optimistic(norm_bound=4), "rows seen"),
+        ("taught", lambda: others.taught(optimistic(norm_bound=4), 59), "rows seen"),
+        ("linear", lambda: others.taught(optimistic(fastcs.Gaussian(), norm_bound=4)), "rows seen"),
+        ("counts", lambda: optimistic(fastcs.Poisson(2), norm_bound=4), "dispersion was 1.0 and is now 2.0"),
+    ],
+)
+def test_a_directory_of_format_1_refuses_another_study(name, make, message, released):
+    with pytest.raises(ValueError, match=message):
+        others.study(released, others.field() | {name: make()})
 
 
 def test_a_plug_in_that_cannot_be_pickled_keeps_its_finished_runs(starts, tmp_path):
@@ -174,6 +230,28 @@ def scaled(factor):
     return Environment(ENV.family, THETA, lambda round, rng: factor * np.eye(2))
 
 
+def tabled(factor):
+    frame = pd.DataFrame(factor * np.eye(2))
+    return Environment(ENV.family, THETA, lambda round, rng: frame.to_numpy())
+
+
+def forecast(y):
+    """Two that differ only in what their models have learnt."""
+    policy = optimistic(rule=rules.Forecaster(others.Drift()))
+    policy.update([0.5, 0.5], 1)
+    policy.cs._stream.threshold.model.mean = y
+    return {"p": policy}
+
+
+def test_a_plug_in_whose_data_cannot_be_read_is_refused_before_any_work(tmp_path):
+    rows = (np.eye(2) for _ in range(9))
+    with pytest.raises(TypeError, match=r"cannot tell whether environment\.arms\.function\.rows, a generator,"):
+        fastcs.simulate(
+            Leader(2), Environment(ENV.family, THETA, lambda *_: next(rows)), horizon=5, checkpoint=tmp_path
+        )
+    assert not os.listdir(tmp_path)
+
+
 def listed(last):
     return Environment(ENV.family, THETA, arms.Fixed(np.append(np.zeros(39), last).reshape(20, 2)))
 
@@ -191,6 +269,8 @@ def listed(last):
         ({"environment": listed(0)}, {"environment": listed(1e-9)}, "arms.rows"),
         ({"environment": scaled(0.5)}, {"environment": scaled(0.6)}, "factor was 0.5"),
         ({"environment": scaled(0.5)}, {"environment": Environment(ENV.family, THETA, growing_arms)}, "growing_arms"),
+        ({"environment": tabled(0.5)}, {"environment": tabled(0.6)}, r"frame.*was \[0.5, 0.0\] and is now \[0.6"),
+        ({"policies": lambda: forecast(0.5)}, {"policies": lambda: forecast(0.6)}, "mean was 0.5 and is now 0.6"),
         ({}, {"policies": lambda: {"q": optimistic()}}, "policies was"),
         ({}, {"policies": lambda: {"p": optimistic(delta=0.1)}}, "delta was 0.05 and is now 0.1"),
         ({}, {"policies": lambda: {"p": optimistic(rule=rules.R2CS())}}, "rule was Mixture and is now R2CS"),

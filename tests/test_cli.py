@@ -1,7 +1,10 @@
 """The `fastcs` command."""
 
+import os
+import re
 import subprocess
 import sys
+import tempfile
 import tomllib
 from pathlib import Path
 
@@ -90,12 +93,81 @@ def test_every_policy_and_problem_runs(flags):
         ("--policy OFULog+ --sigma 2", "outcomes of Gaussian"),
         ("--out absent/r.csv", "cannot write"),
         ("--plot regret.txt", "picture format"),
+        ("--out .", "not a regular file"),
+        ("--save /dev/stdout", "not a regular file"),
+        ("--out r --save ./r", "--save and --out would both write"),
+        ("--out r.png --plot r.png", "--out and --plot would both write"),
+        ("--save kept --checkpoint kept/deeper", "--save and --checkpoint would both write"),
+        ("--save study.npz --checkpoint .", "--save and --checkpoint would both write"),
     ],
 )
 def test_bad_flags_get_a_message_before_any_work(flags, message, capsys):
     assert status(f"simulate {flags}") == 2
     out, err = capsys.readouterr()
-    assert message in err and not out
+    assert message in err and not out and not os.listdir()
+
+
+def test_a_picture_that_needs_a_missing_program_is_refused_before_any_work(capsys, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert status("simulate --plot r.pgf") == 2
+    out, err = capsys.readouterr()
+    assert "--plot cannot draw 'r.pgf'" in err and "latex" in err and not out
+
+
+def failing(error):
+    def fail(*args, **options):
+        raise error
+
+    return fail
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "lost"),
+    [
+        (fastcs.Result, "save", "r.npz"),
+        (fastcs.Comparison, "summary", "the summary"),
+        (fastcs.Comparison, "to_csv", "r.csv"),
+        (fastcs.plot, "regret", "r.svg"),
+    ],
+)
+def test_one_form_that_fails_leaves_the_others(owner, name, lost, capsys, monkeypatch):
+    monkeypatch.setattr(owner, name, failing(MemoryError()))
+    assert status("simulate --horizon 30 --save r.npz --out r.csv --plot r.svg") == 1
+    out, err = capsys.readouterr()
+    assert err.endswith(f"{lost}: out of memory.\n") and bool(out) == (name != "summary")
+    assert set(os.listdir()) == {"r.npz", "r.csv", "r.svg"} - {lost}
+
+
+def test_the_results_are_saved_first(monkeypatch):
+    monkeypatch.setattr(fastcs.Comparison, "summary", failing(KeyboardInterrupt()))
+    assert status("simulate --horizon 30 --out r.csv --save r") == 130
+    assert fastcs.load("r").rounds[-1] == 30
+
+
+def test_a_study_whose_only_file_fails_is_saved_elsewhere(capsys, monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(fastcs.Comparison, "to_csv", failing(OSError("disk full")))
+    assert status("simulate --horizon 30 --out r.csv") == 1
+    assert fastcs.load(re.search("are in (.*) instead", capsys.readouterr().err)[1]).rounds[-1] == 30
+
+
+@pytest.mark.parametrize(("error", "said"), [(MemoryError(), "out of memory."), (TimeoutError(), "TimeoutError")])
+def test_no_error_is_empty(error, said, capsys, monkeypatch):
+    monkeypatch.setattr(fastcs, "compare", failing(error))
+    assert status("simulate") and capsys.readouterr().err == f"fastcs simulate: error: {said}\n"
+
+
+def test_the_table_can_go_to_a_pipe_or_to_redirected_output(capfd):
+    assert status("simulate --horizon 5 --out r.csv") == 0
+    table = Path("r.csv").read_bytes()
+    os.mkfifo("pipe")
+    with open(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        assert status("simulate --horizon 5 --out pipe") == 0
+        assert pipe.read() == table
+    capfd.readouterr()
+    assert status("simulate --horizon 5 --out /dev/stdout") == 0
+    lines = capfd.readouterr().out.splitlines()
+    assert lines[1].startswith("OFULog+ ") and lines[2:] == table.decode().splitlines()
 
 
 @pytest.mark.parametrize("flags", ["--family poisson", "--sigma 2", "--classes 3"])

@@ -8,7 +8,7 @@ import fastcs
 
 PACKAGE = Path(fastcs.__file__).parent
 LAYERS = [
-    "__main__ cli",
+    "__main__ cli _outputs",
     "__init__ compilation plot jit kernels _ports",
     "simulation",
     "policies",
@@ -20,7 +20,7 @@ LAYERS = [
     "families",
     "engine",
     "_numba",
-    "_checks _chunks",
+    "_checks _chunks _io",
 ]
 
 

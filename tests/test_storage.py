@@ -1,6 +1,9 @@
 """Files, pickles and copies."""
 
 import copy
+import errno
+import gzip
+import io
 import json
 import os
 import pickle
@@ -12,7 +15,8 @@ import numpy as np
 import pytest
 
 import fastcs
-from fastcs import _persistent, policies, rules, storage
+from fastcs import _checks, _persistent, policies, rules, storage
+from tests.saved import others
 from tests.saved.make import answers, rows, samples
 
 SAVED = Path(__file__).parent / "saved"
@@ -43,7 +47,18 @@ def test_files_of_every_format_give_their_answers(path):
     np.testing.assert_allclose(answers(fastcs.load(path)), json.loads(path.with_suffix(".json").read_text()), rtol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "path", sorted(SAVED.glob("*/*.pickle.gz")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def test_pickles_of_every_format_give_their_answers(path, request):
+    if path.name == "logistic-Forecaster.pickle.gz":
+        request.applymarker(pytest.mark.xfail(raises=KeyError, strict=True, reason="rebuild drops a plug-in's model"))
+    expected = json.loads(path.with_name(path.name.replace(".pickle.gz", ".json")).read_text())
+    np.testing.assert_allclose(others.answers(pickle.loads(gzip.decompress(path.read_bytes()))), expected, rtol=1e-5)
+
+
 def test_every_kind_has_a_sample_file(objects):
+    assert all((others.PICKLES / f"{name}.pickle.gz").exists() for name in objects | others.parts())
     assert set(objects) <= {path.stem for path in SAVED.glob(f"format{storage.FORMAT}/*.npz")}
 
 
@@ -164,6 +179,65 @@ def test_other_files_are_refused(tmp_path):
             fastcs.load(path)
     with pytest.raises(FileNotFoundError):
         fastcs.load(tmp_path / "absent")
+
+
+def test_a_failure_of_the_disk_is_raised_as_itself_wherever_it_strikes(objects, tmp_path, monkeypatch):
+    class Failing(io.FileIO):
+        def readinto(self, buffer):
+            if self.tell() <= place < self.tell() + len(buffer):
+                raise OSError(errno.EIO, "Input/output error")
+            return super().readinto(buffer)
+
+    storage.save({"a": np.zeros(10**4)}, path := tmp_path / "a")
+    monkeypatch.setattr(io, "FileIO", Failing)
+    for place in np.linspace(0, path.stat().st_size - 1, 5, dtype=int):  # noqa: B007
+        with pytest.raises(OSError, match="Input/output"):
+            fastcs.load(path)
+
+
+def test_lack_of_memory_is_not_damage_unless_damage_asks_for_it(tmp_path, monkeypatch):
+    def short(*args, **options):
+        raise MemoryError
+
+    storage.save({"a": np.zeros(10**4)}, path := tmp_path / "a")
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(np.lib.format, "read_array", short)
+        fastcs.load(path)
+    path.write_bytes(path.read_bytes().replace(b"(10000,), }" + 13 * b" ", b"(10000" + 13 * b"0" + b",), }"))
+    with pytest.raises(ValueError, match="checksum"):
+        fastcs.load(path)
+
+
+def test_what_saves_loads_at_any_size_but_a_packed_file_has_a_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(_checks, "MAX_BYTES", 1000)
+    storage.save({"a": np.zeros(10**4)}, path := tmp_path / "a.npz")
+    assert fastcs.load(path)["a"].shape == (10**4,)
+    with np.load(path) as archive:
+        entries = dict(archive)
+    np.savez_compressed(path, **entries)
+    with pytest.raises(ValueError, match=r"^unpacking .* the limit"):
+        fastcs.load(path)
+
+
+@pytest.mark.parametrize("form", ["save", "to_csv"])
+def test_a_file_is_replaced_whole_and_keeps_its_mode_and_links(form, objects, tmp_path):
+    resource = pytest.importorskip("resource")
+    write, path, link = getattr(objects["Comparison"], form), tmp_path / "file", tmp_path / "link"
+    path.write_bytes(b"old")
+    link.symlink_to(path)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(OSError, match="too large"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+        try:
+            write(link)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_bytes() == b"old"
+    for mode in 0o600, 0o664:
+        path.chmod(mode)
+        write(link)
+        assert path.stat().st_mode & 0o777 == mode and path.stat().st_size > 100 and link.is_symlink()
+    assert set(tmp_path.iterdir()) == {path, link}
 
 
 def test_a_failed_save_leaves_the_old_file(objects, saved, monkeypatch):

@@ -7,8 +7,10 @@ import pickle
 import signal
 import subprocess
 import sys
+import threading
+import tracemalloc
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -151,6 +153,28 @@ def test_a_dask_cluster_changes_nothing_even_if_a_worker_dies(reference, tmp_pat
     assert (tmp_path / "cluster").read_text() == (tmp_path / "here").read_text()
 
 
+def test_losing_the_scheduler_is_said_in_words(tmp_path, capsys):
+    from distributed import LocalCluster
+
+    from fastcs.cli import main
+
+    def close_once_busy():
+        while not cluster.scheduler.tasks and not done.wait(0.02):
+            pass
+        cluster.close()
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path, "silence_logs": 50}
+    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    cluster, done = LocalCluster(n_workers=0, **options), threading.Event()
+    (closer := threading.Thread(target=close_once_busy)).start()
+    try:
+        assert main(["simulate", "--horizon=10", "--scheduler", cluster.scheduler_address]) == 1
+    finally:
+        done.set()
+        closer.join()
+    assert "cancelled run 0 of OFULog+: it was shut down, or lost its scheduler" in capsys.readouterr().err
+
+
 INTERRUPTED = """
 import os, signal, sys, threading, fastcs
 env = fastcs.Environment(fastcs.Gaussian(1.0), [1, 2], fastcs.arms.Fresh(20))
@@ -201,6 +225,23 @@ def test_csv_keeps_numbers_exact_and_names_inert(tmp_path):
     assert float(rows[0]["regret"]) == results["θ"].regret[0, 0]
 
 
+def test_a_csv_file_is_the_table_and_never_all_in_memory(reference, tmp_path):
+    curves = np.random.default_rng(0).random((2, 4, 25_001))
+    result = replace(reference["own"], rounds=np.arange(25_001), regret=curves[0], radius=curves[1])
+    tracemalloc.start()
+    result.to_csv(tmp_path / "out.csv")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * (tmp_path / "out.csv").stat().st_size
+    written = pd.read_csv(tmp_path / "out.csv", converters={"regret": float, "radius": float})
+    pd.testing.assert_frame_equal(written, pd.DataFrame(result.table()), check_exact=True)
+
+
+def test_the_limit_counts_the_results_of_all_policies():
+    with pytest.raises(ValueError, match="1500 runs in all would need 24 GB"):
+        fastcs.compare(field(), ENV, horizon=10**6, runs=500, record=True)
+
+
 def test_a_summary_shows_as_a_table_at_a_prompt(reference):
     for value in reference, reference["default"]:
         assert repr(value.summary()) == repr(value) == str(value.summary())
@@ -244,8 +285,9 @@ def test_a_policy_that_cannot_play_there_is_refused(policy, env, message):
         ({"executor": 2}, "executor"),
         ({"checkpoint": True}, "checkpoint"),
         ({"executor": ThreadPoolExecutor(), "workers": 2}, "not both"),
-        ({"horizon": 10**8, "runs": 100, "record": True}, "record=True.* 80 GB"),
-        ({"horizon": 10**8, "runs": 100, "points": 10**8}, "points.* 80 GB"),
+        ({"horizon": 10**8, "runs": 100, "record": True}, "record=True.* 160 GB"),
+        ({"horizon": 10**6, "runs": 2000, "record": True}, "record=True.* 32 GB"),
+        ({"horizon": 10**8, "runs": 100, "points": 10**8}, "points.* 160 GB"),
         ({"horizon": 10**11}, "history.* GB"),
     ],
 )

@@ -1,22 +1,24 @@
 """A directory from which a study resumes: its settings, each finished run, and the last point of each run under way."""
 
+import contextlib
 import copy
-import hashlib
-import json
 import os
 import pickle
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fastcs import storage
+from fastcs._io.errors import reason
 from fastcs._persistent import sources
 from fastcs.policies.base import Policy
-from fastcs.simulation.fingerprint import fingerprint
+from fastcs.simulation.manifest import claim
 from fastcs.simulation.run import Plan, Record, Run
+
+MANIFEST = "study.npz"
 
 
 class Checkpoint:
@@ -28,35 +30,21 @@ class Checkpoint:
         for name, template in policies.items():
             parts[name if name not in parts else f"policy {name}"] = policy = copy.deepcopy(template)
             policy._reseed(np.random.SeedSequence(0))  # runs never use the template's own random numbers
-        settings = {path: text for name, part in parts.items() for path, text in fingerprint(name, part)}
         self.directory = Path(directory).resolve()
-        self.directory.mkdir(parents=True, exist_ok=True)
-        if (manifest := self.directory / "study.npz").exists():
-            _compare(directory, storage.load(manifest), settings)
-        else:
-            storage.save(settings, manifest)
-        self.label = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:12]
+        self.label = claim(self.directory / MANIFEST, parts)
 
     def slot(self, policy: int, run: int) -> "Slot":
         return Slot(self.directory / f"{self.label}-policy{policy}-run{run}")
 
     def tidy(self) -> None:
         """Remove what killed writes left behind."""
-        for path in self.directory.glob(f"{self.label}-*.tmp"):
-            path.unlink(missing_ok=True)
-
-
-def _compare(directory: Any, old: Any, new: dict[str, str]) -> None:
-    if not isinstance(old, dict):
-        raise ValueError(f"checkpoint={directory} holds a study.npz that is not a study's settings")
-    changed = [path for path in new | old if old.get(path) != new.get(path)]
-    if changed:
-        found = [f"{path} was {old.get(path, 'absent')} and is now {new.get(path, 'absent')}" for path in changed[:3]]
-        raise ValueError(f"checkpoint={directory} is from other settings: {'; '.join(found)}. Use another directory")
+        with contextlib.suppress(OSError):  # which is not worth a finished study
+            for path in self.directory.glob(f"{self.label}-*.tmp"):
+                path.unlink(missing_ok=True)
 
 
 class Slot:
-    """The files of one run."""
+    """The files of one run. A failure to read them is raised. A failure to write them is only a warning."""
 
     def __init__(self, stem: Path) -> None:
         self.done, self.partial = stem.with_suffix(".npz"), stem.with_suffix(".partial.npz")
@@ -65,9 +53,10 @@ class Slot:
         return _read(self.done)
 
     def finish(self, record: Record) -> None:
-        if not self.done.exists():
-            self._write(record, self.done)
-        self.partial.unlink(missing_ok=True)
+        with self._writing():
+            if not self.done.exists():
+                storage.save(record, self.done)
+            self.partial.unlink(missing_ok=True)
 
     def resume(self, plan: Plan, template: Policy, index: int) -> Run | None:
         """The run as last kept, unless other code kept it: then only starting again gives an unbroken run's result."""
@@ -78,16 +67,29 @@ class Slot:
         return Run.resume(plan, policy, index, kept["position"])
 
     def keep(self, run: Run, template: Policy) -> None:
-        try:
-            policy = run.policy if _savable(template) else np.frombuffer(pickle.dumps(run.policy), np.uint8)
-        except (pickle.PicklingError, AttributeError, TypeError) as error:
-            warnings.warn(f"the checkpoint keeps only finished runs of this plug-in: {error}", RuntimeWarning, 2)
-            return
-        self._write({"sources": sources(), "policy": policy, "position": run.position()}, self.partial)
+        with self._writing():
+            policy = run.policy if _savable(template) else _pickled(run.policy)
+            if policy is not None:
+                storage.save({"sources": sources(), "policy": policy, "position": run.position()}, self.partial)
 
-    def _write(self, value: Any, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)  # a cluster's worker may not share the caller's disk
-        storage.save(value, path)
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            self.done.parent.mkdir(parents=True, exist_ok=True)  # a cluster's worker may not share the caller's disk
+            yield
+        except (OSError, MemoryError, ValueError) as error:
+            # Without the file's name, Python shows the warning once and not for every run.
+            cause = getattr(error, "strerror", None) or reason(error).rpartition(": ")[2]
+            found = f"could not write to checkpoint={self.done.parent} ({cause})"
+            warnings.warn(f"{found}: the study goes on, but would lose that work if stopped", RuntimeWarning, 1)
+
+
+def _pickled(policy: Policy) -> np.ndarray | None:
+    try:
+        return np.frombuffer(pickle.dumps(policy), np.uint8)
+    except Exception as error:
+        warnings.warn(f"the checkpoint keeps only finished runs of this plug-in: {reason(error)}", RuntimeWarning, 2)
+        return None
 
 
 def _savable(policy: Policy) -> bool:
@@ -102,9 +104,10 @@ def _savable(policy: Policy) -> bool:
 def _read(path: Path) -> Any:
     try:
         return storage.load(path)
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return None
-    except ValueError as error:
-        warnings.warn(f"{error}; its run starts again", RuntimeWarning, 2)
-        path.unlink(missing_ok=True)
+    except storage.Damaged as error:
+        warnings.warn(f"{error}; it is set aside as .damaged, and its run starts again", RuntimeWarning, 2)
+        with contextlib.suppress(OSError):
+            path.replace(path.with_suffix(".damaged"))
         return None

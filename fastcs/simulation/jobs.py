@@ -4,7 +4,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Generator
-from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor, wait
 
 from fastcs.policies.base import Policy
 from fastcs.simulation.checkpoint import Slot
@@ -67,7 +67,12 @@ def execute(
                 future = finished.get(timeout=0.2)  # an endless wait would not see Ctrl-C on Windows
             except queue.Empty:
                 continue
-            job, record = pending.pop(future), future.result()
+            job = pending.pop(future)
+            if future.cancelled():
+                raise BrokenExecutor(
+                    f"the executor cancelled run {job.index} of {job.name}: it was shut down, or lost its scheduler"
+                )
+            record = future.result()
             if not local:
                 report(job.plan.horizon)
             yield job, record

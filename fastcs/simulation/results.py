@@ -1,18 +1,23 @@
 """What simulations return."""
 
 import csv
+import io
+import itertools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 
+from fastcs._io import files
 from fastcs._persistent import Contents
 from fastcs.sequence import Summary
 from fastcs.storage import Savable
 
 Table = dict[str, np.ndarray]
+_COLUMNS = "policy", "run", "round", "regret", "radius"
+_BLOCK = 10_000  # rows of a CSV file that are text at once
 
 
 @dataclass(eq=False, repr=False)
@@ -46,13 +51,8 @@ class Result(Savable):
     def table(self) -> Table:
         """Tidy columns, with a row for each run and checkpoint. `pandas.DataFrame` takes them as they are."""
         runs, points = self.regret.shape
-        return {
-            "policy": np.full(runs * points, self.name),
-            "run": np.repeat(np.arange(runs), points),
-            "round": np.tile(self.rounds, runs),
-            "regret": self.regret.flatten(),
-            "radius": self.radius.flatten(),
-        }
+        labels = np.full(runs * points, self.name), np.repeat(np.arange(runs), points), np.tile(self.rounds, runs)
+        return dict(zip(_COLUMNS, (*labels, self.regret.flatten(), self.radius.flatten()), strict=True))
 
     def summary(self) -> str:
         """A readable table of the final figures."""
@@ -109,11 +109,11 @@ class Comparison(Mapping[str, Result], Savable):
         return Summary("\n".join(lines))
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
-        """Write `table()`. A name that a spreadsheet would run as a formula gets an apostrophe in front."""
-        columns = {name: column.tolist() for name, column in self.table().items()}
-        columns["policy"] = ["'" * name.lstrip().startswith(tuple("=+-@")) + name for name in columns["policy"]]
-        with open(path, "w", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])
+        """Write `table()`, whole or not at all. A name that a spreadsheet would run gets an apostrophe in front."""
+        with files.output(path) as file:
+            for rows in itertools.chain([[_COLUMNS]], *map(_blocks, self.values())):
+                csv.writer(text := io.StringIO(newline="")).writerows(rows)
+                file.write(text.getvalue().encode())
 
     def __repr__(self) -> str:
         return self.summary()
@@ -124,6 +124,15 @@ class Comparison(Mapping[str, Result], Savable):
     def _restore(self, contents: Contents) -> None:
         if not all(isinstance(result, Result) for result in self.values()):
             raise ValueError("a comparison holds results alone")
+
+
+def _blocks(result: Result) -> Iterator[Iterable[tuple[Any, ...]]]:
+    """The rows of a result's table, a few at a time."""
+    name = "'" * result.name.lstrip().startswith(tuple("=+-@")) + result.name
+    for run, curves in enumerate(zip(result.regret, result.radius, strict=True)):
+        for start in range(0, len(result.rounds), _BLOCK):
+            columns = (column[start : start + _BLOCK].tolist() for column in (result.rounds, *curves))
+            yield zip(itertools.repeat(name), itertools.repeat(run), *columns, strict=False)
 
 
 def _figure(value: float, digits: int) -> str:

@@ -26,6 +26,7 @@ from fastcs.simulation.results import Comparison, Result
 from fastcs.simulation.run import Plan, Record
 
 MAX_RUNS = 10**6
+_FIGURES = 6  # of a run's result that are single numbers
 
 
 def simulate(policy: Any, environment: Environment, *, horizon: int, **options: Any) -> Result:
@@ -120,15 +121,17 @@ def _check_size(plan: Plan, runs: int, templates: dict[str, Policy]) -> None:
     arms, dim, horizon = plan.environment.arms, plan.environment.dim, plan.horizon
     if horizon > arms.rounds:
         raise ValueError(f"horizon is {horizon}, but the arms are given for only {arms.rounds} rounds")
-    _checks.fits(f"runs={runs} with points={plan.points}", 8.0 * runs * min(plan.points, horizon))
-    _checks.fits(f"batch={plan.batch} with delay={plan.delay}", 8.0 * plan.backlog * padded(dim))
-    if plan.record:
-        width = dim if isinstance(arms, Infinite) else 1
-        _checks.fits(f"record=True with runs={runs} and horizon={horizon}", 8.0 * runs * horizon * width)
+    recorded = plan.record * horizon * (1 + (dim if isinstance(arms, Infinite) else 1))
+    one_run = 2 * min(plan.points, horizon) + _FIGURES + recorded  # numbers in its results
+    asked = f"record=True at horizon={horizon}" if plan.record else f"points={plan.points}"
+    _checks.fits(f"{asked} for {len(templates) * runs} runs in all", 8.0 * len(templates) * runs * one_run)
+    waiting, feedback = plan.backlog * (padded(dim) + 1), f"batch={plan.batch} with delay={plan.delay}"
+    _checks.fits(feedback, 8.0 * waiting)
     for name, policy in templates.items():
         # Other arm sets may repeat their arms, which a history merges.
         if isinstance(arms, Fresh) and any(isinstance(part, History) for part in policy._agent.parts().values()):
-            _checks.fits(f"the history of {name} at horizon={horizon}", 8.0 * horizon * (dim + 2))
+            numbers = (policy.n + horizon) * (dim + 2) + waiting + one_run
+            _checks.fits(f"a run of {name}, with its history at horizon={horizon},", 8.0 * numbers)
 
 
 def _gather(jobs: list[Job], runs: int, workers: int, executor: Executor | None, progress: bool) -> dict[str, Record]:

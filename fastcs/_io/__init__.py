@@ -1,0 +1,1 @@
+"""Tables coming in, and files going out."""
