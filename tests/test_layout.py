@@ -12,7 +12,7 @@ from fastcs import _sources
 
 PACKAGE = Path(fastcs.__file__).parent
 LAYERS = [
-    "__main__ cli",
+    "__main__ cli _outputs",
     "__init__ compilation plot jit kernels _ports",
     "simulation",
     "policies",
