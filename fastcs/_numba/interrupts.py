@@ -16,8 +16,8 @@ from typing import Any
 
 from llvmlite import binding, ir
 from numba import types
-from numba.core import cgutils
 
+from fastcs._numba.internals import cgutils, raise_if_null
 from fastcs._numba.lanes import primitive
 
 _WORD = ir.IntType(64)
@@ -60,8 +60,8 @@ def checks(context: Any, builder: Any, sig: Any) -> Any:
 
 
 def _checker(context: Any, module: Any) -> Any:
-    """The function that takes the GIL, calls `check`, and returns whether it raised. It stays out of the hot loops."""
-    function = cgutils.get_or_insert_function(module, ir.FunctionType(cgutils.bool_t, []), "fastcs_check")
+    """The function that takes the GIL, calls `check`, and returns null if that raised. It stays out of the hot loops."""
+    function = cgutils.get_or_insert_function(module, ir.FunctionType(cgutils.voidptr_t, []), "fastcs_check")
     if function.is_declaration:
         function.linkage = "internal"
         for attribute in ("cold", "noinline"):
@@ -76,7 +76,7 @@ def _checker(context: Any, module: Any) -> Any:
         python.decref(result)
         builder.atomic_rmw("sub", count, _WORD(1), "monotonic")
         python.gil_release(gil)
-        builder.ret(cgutils.is_null(builder, result))
+        builder.ret(builder.bitcast(result, cgutils.voidptr_t))
     return function
 
 
@@ -90,6 +90,5 @@ def poll(context: Any, builder: Any, sig: Any, work: Any) -> Any:
     left = cgutils.alloca_once_value(builder, work)
     with cgutils.if_unlikely(builder, spent):
         builder.store(_WORD(0), left)
-        with builder.if_then(builder.call(_checker(context, builder.module), [])):
-            context.call_conv.return_exc(builder)
+        raise_if_null(context, builder, builder.call(_checker(context, builder.module), []))
     return builder.load(left)

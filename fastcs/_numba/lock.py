@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
 from fastcs._numba.compiler import Indices, inline
+from fastcs._numba.internals import cgutils, propagate
 from fastcs._numba.interrupts import checks, in_handler
 from fastcs._numba.lanes import aligned, primitive
-from fastcs._numba.state import State, _BoundType, interpret, invoke, method, propagate
+from fastcs._numba.state import State, _BoundType, interpret, invoke, method
 
 _SPINS = 256  # a turn is usually over within a microsecond
 _ABANDONED = -1  # the owner, if it was a thread that a fork left behind
