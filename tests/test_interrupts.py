@@ -22,7 +22,8 @@ from fastcs.simulation.run import Plan, Run
 from tests.cases import fitted, sample, unit_ball
 from tests.test_policies_contract import CASES
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+# Some balls are too small on purpose, so that they move the estimate.
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::fastcs.ModelWarning")
 
 
 @contextlib.contextmanager

@@ -60,7 +60,7 @@ def checks(context: Any, builder: Any, sig: Any) -> Any:
 
 
 def _checker(context: Any, module: Any) -> Any:
-    """The function that takes the GIL, calls `check`, and returns null if that raised. It stays out of the hot loops."""
+    """The function that takes the GIL, calls `check`, and returns null if that raised. It is never inlined."""
     function = cgutils.get_or_insert_function(module, ir.FunctionType(cgutils.voidptr_t, []), "fastcs_check")
     if function.is_declaration:
         function.linkage = "internal"
