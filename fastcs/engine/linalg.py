@@ -3,6 +3,7 @@
 import math
 
 from fastcs._numba import Matrix, Tensor, Vector, inline, kernel
+from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, Lanes, add_tile, iota, load, row, splat, store, total, where
 
 PIVOT_FLOOR = 1e-14  # relative to the diagonal entry; a smaller pivot is rounding error
@@ -123,8 +124,9 @@ def invert(root: Tensor, A: Matrix, shift: float, diagonal: Vector) -> bool:
             store(
                 C, i, j, load(A, i, j) + where(abs(iota() + (j - i)) < 0.5, shift * diagonal[i] + lift * A[i, i], 0.0)
             )
-    definite = True
+    definite, work = True, 0
     for k in range(size):  # elimination on [M, I], with the left of each row holding what I has become
+        work = poll(work + size * width)
         scale = abs(A[k, k]) + shift * diagonal[k]
         definite &= C[k, k] >= -1e-6 * scale
         inverse = 1.0 / max(C[k, k], 0.1 * PIVOT_FLOOR * scale + 1e-200)
@@ -178,6 +180,12 @@ def inverse_forms(root: Tensor, columns: Matrix, s: int) -> Lanes:
 
 
 @inline
+def poll_arms(work: int, size: int) -> int:
+    """`poll`, in a loop that takes lanes of arms through a triangular matrix of this size."""
+    return poll(work + WIDTH * size * size)
+
+
+@inline
 def inverse_trace(root: Tensor) -> float:
     result = splat(0.0)
     for i in range(root.shape[1]):
@@ -219,7 +227,7 @@ def top_singular_square(A: Matrix, size: int, spare: Matrix) -> float:
 
     That is at most size^(1/128) times too large. Both matrices are overwritten, and need an even height.
     """
-    result, power = 1.0, 0
+    result, power, work = 1.0, 0, 0
     while True:
         square = 0.0
         for i in range(size):
@@ -232,7 +240,9 @@ def top_singular_square(A: Matrix, size: int, spare: Matrix) -> float:
             return result
         for i in range(size):
             fill(row(spare, i), 0.0)
-        add_products(spare, A, size, A, size, A.shape[1], True)
+        for first in range(0, size, 64):
+            work = poll(work + 64 * size * size)
+            add_products(spare[first:], A[first:], min(64, size - first), A, min(first + 64, size), A.shape[1], False)
         scale, power = 1 / square, power + 1
         for i in range(size):
             for j in range(i + 1):
@@ -261,9 +271,11 @@ def orthogonalise(A: Matrix, V: Matrix) -> None:
     From V = I, V's rows end as the eigenvectors of A A^T, and the squared norms of A's rows as its eigenvalues. Small
     ones keep their relative accuracy however A's rows are scaled.
     """
+    work = 0
     for _ in range(60):
         settled = True
         for i in range(len(A)):
+            work = poll(work + 8 * i * A.shape[1])
             for j in range(i):
                 a, b = row(A, i), row(A, j)
                 aa, bb, ab = dot(a, a), dot(b, b), dot(a, b)

@@ -6,6 +6,7 @@ R is square with padded rows. It may be singular: a column that the earlier ones
 import math
 
 from fastcs._numba import Matrix, Vector, kernel
+from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, iota, load, row, splat, store, total, where
 from fastcs.engine.linalg import combine, fill, rotate
 
@@ -86,7 +87,9 @@ def add_ridge(out: Matrix, R: Matrix, ridge: float, spare: Matrix) -> None:
 
     It takes 2/3 size^3 operations. `out` must be triangular already; `spare` is one row taller than R.
     """
+    work = 0
     for k in range(len(R)):
+        work = poll(work + k * R.shape[1])
         fill(row(spare, k), 0.0)
         spare[k, k] = math.sqrt(ridge)
         _reflect(out, R, k, spare, k + 1, row(spare, len(R)))

@@ -8,8 +8,8 @@ import math
 
 from fastcs._numba import Vector, kernel, method
 from fastcs.forecasters.belief import project, revise
-from fastcs.forecasters.filter import Filter, mixture_loss
-from fastcs.forecasters.spread import Spread, inflation, note
+from fastcs.forecasters.filter import Filter, filter_row, mixture_loss
+from fastcs.forecasters.spread import Spread, inflation, note, refresh
 
 
 @kernel
@@ -55,6 +55,12 @@ class PoissonFilter(Filter):
     @method
     def centre(self) -> float:
         return math.log((self.events + 1) / (self.rows + 1))
+
+    @method
+    def observe(self, x: Vector, y: float) -> None:
+        if self.unknown:
+            refresh(self.spread)
+        filter_row(self, x, y)
 
     @method
     def settle(self, n: int, confidence: float) -> None:

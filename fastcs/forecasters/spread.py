@@ -1,12 +1,13 @@
 """How far the residuals' spread exceeds the model's, in the worst direction. docs/rules.md has the formula.
 
-It is the sandwich estimate of the score's variance, measured against the information. Everything here is updated in
-`note`, so the result depends on the rows alone.
+It is the sandwich estimate of the score's variance, measured against the information. The eigenvalues are refreshed after
+the same rows whoever asks, so the result depends on the rows alone.
 """
 
 import math
 
 from fastcs._numba import Matrix, State, Vector, inline, kernel, method
+from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import row, zeros
 from fastcs.engine.linalg import combine, top_singular_square
 from fastcs.engine.triangular import insert_rows
@@ -50,26 +51,31 @@ class Scatter(State):
 
 
 @inline
-def _add(scatter: Scatter, x: Vector, weight: float, ratio: float, share: float, n: int) -> None:
-    """Add ratio weight x x^T for row n, which has added weight x x^T to H, where it now has the leverage `share`."""
+def _add(scatter: Scatter, x: Vector, weight: float, ratio: float, share: float) -> None:
+    """Add ratio weight x x^T for a row that has added weight x x^T to H, where it now has the leverage `share`."""
     if ratio > 0:
         combine(row(scatter.batch, scatter.waiting), math.sqrt(ratio * weight), x, 0.0, x)
         scatter.waiting += 1
         scatter.largest += max(ratio - scatter.largest, 0.0) * share  # since weight x x^T <= share H
-    if scatter.waiting == _BATCH or n >= scatter.due:
-        _catch_up(scatter, n)
+    if scatter.waiting == _BATCH:
+        _flush(scatter)
+
+
+@inline
+def _flush(scatter: Scatter) -> None:
+    insert_rows(scatter.factor, scatter.batch, scatter.waiting, scatter.column)
+    scatter.waiting = 0
 
 
 @kernel
-def _catch_up(scatter: Scatter, n: int) -> None:
-    factor, dim = scatter.factor, len(scatter.factor)
-    insert_rows(factor, scatter.batch, scatter.waiting, scatter.column)
-    scatter.waiting = 0
-    if n >= scatter.due:
-        for i in range(dim):
-            scatter.fit.whiten(row(scatter.work, i), row(factor, i))
-        scatter.largest = top_singular_square(scatter.work, dim, scatter.spare)
-        scatter.due = n + max(_WAIT * dim, int(scatter.growth * n))
+def _measure(scatter: Scatter, n: int) -> None:
+    dim, work = len(scatter.factor), 0
+    _flush(scatter)
+    for i in range(dim):
+        work = poll(work + dim * dim)
+        scatter.fit.whiten(row(scatter.work, i), row(scatter.factor, i))
+    scatter.largest = top_singular_square(scatter.work, dim, scatter.spare)
+    scatter.due = n + max(_WAIT * dim, int(scatter.growth * n))
 
 
 class Spread(State):
@@ -84,17 +90,26 @@ class Spread(State):
         self.seen, self.unseen = Scatter(fit, dim, 1 / 256), Scatter(fit, dim, 1 / 8)
 
 
+@inline
+def refresh(spread: Spread) -> None:
+    """Find the eigenvalues that are due. It may be interrupted, so it is no part of taking in a row."""
+    if spread.rows >= spread.seen.due:
+        _measure(spread.seen, spread.rows)
+    if spread.rows >= spread.unseen.due:
+        _measure(spread.unseen, spread.rows)
+
+
 @kernel
 def note(spread: Spread, x: Vector, weight: float, pearson: float, kept: float) -> None:
-    """Take in a row that has just added weight x x^T to the fit's information.
+    """Take in a row that has just added weight x x^T to the fit's information. Call `refresh` before the fit learns it.
 
     With e its residual and h its leverage before that, kept = 1/(1 + h) and pearson = kept e^2 / weight.
     """
     spread.rows += 1
     ratio, share = pearson / max(kept, 0.5), 1 - kept
     leverage = share / max(kept, share)  # at most 1
-    _add(spread.seen, x, weight, ratio, share, spread.rows)
-    _add(spread.unseen, x, weight, leverage * leverage if leverage > _NEW else 0.0, share, spread.rows)
+    _add(spread.seen, x, weight, ratio, share)
+    _add(spread.unseen, x, weight, leverage * leverage if leverage > _NEW else 0.0, share)
     spread.squares += ratio * weight
     if spread.squares > 0:  # fourth powers themselves could overflow
         part = ratio * weight / spread.squares
@@ -104,6 +119,7 @@ def note(spread: Spread, x: Vector, weight: float, pearson: float, kept: float) 
 @inline
 def inflation(spread: Spread, dispersion: float, unit: float) -> float:
     """The factor for the radius, given the mean squared Pearson residual and what the model takes that to be."""
+    refresh(spread)
     seen, unseen = spread.seen.largest / unit, _PRIOR_VARIANCE * spread.unseen.largest * (dispersion / unit)
     excess = math.sqrt(seen * seen + unseen * unseen)  # so that the charge fades once the residuals can speak
     allowance = 1 + _FEW_LARGE * spread.concentration / (1 - _ONE_LARGE * spread.concentration)
