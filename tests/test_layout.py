@@ -104,4 +104,4 @@ PRIVATE = re.compile(
 def test_one_file_holds_what_is_private_to_numba():
     found = {module(path): [use[0] for use in PRIVATE.finditer(path.read_text("utf-8"))] for path in FILES}
     assert found.pop("fastcs._numba.internals")
-    assert {name: uses for name, uses in found.items() if uses} == {"fastcs._numba.lock": ["from numba.core"]}
+    assert {name: uses for name, uses in found.items() if uses} == {}

@@ -1,7 +1,7 @@
 """How far the residuals' spread exceeds the model's, in the worst direction. docs/rules.md has the formula.
 
-It is the sandwich estimate of the score's variance, measured against the information. The eigenvalues are refreshed after
-the same rows whoever asks, so the result depends on the rows alone.
+It is the sandwich estimate of the score's variance, measured against the information. The eigenvalues are refreshed
+after the same rows whoever asks, so the result depends on the rows alone.
 """
 
 import math
