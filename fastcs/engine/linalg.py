@@ -227,7 +227,7 @@ def top_singular_square(A: Matrix, size: int, spare: Matrix) -> float:
 
     That is at most size^(1/128) times too large. Both matrices are overwritten, and need an even height.
     """
-    result, power = 1.0, 0
+    result, power, work = 1.0, 0, 0
     while True:
         square = 0.0
         for i in range(size):
@@ -240,7 +240,9 @@ def top_singular_square(A: Matrix, size: int, spare: Matrix) -> float:
             return result
         for i in range(size):
             fill(row(spare, i), 0.0)
-        add_products(spare, A, size, A, size, A.shape[1], True)
+        for first in range(0, size, 64):
+            work = poll(work + 64 * size * size)
+            add_products(spare[first:], A[first:], min(64, size - first), A, min(first + 64, size), A.shape[1], False)
         scale, power = 1 / square, power + 1
         for i in range(size):
             for j in range(i + 1):

@@ -61,23 +61,28 @@ class Filter(Threshold):
 
     @method
     def observe(self, x: Vector, y: float) -> None:
-        if dot(x, x) > self.short and not (
-            whiten(self.work, self.pseudo, x) and dot(self.work, self.work) <= _LEVERAGE
-        ):
-            _extend_prior(self, x)
-        lags, least = self.lags, math.inf
-        for b in range(len(lags)):
-            loss = self.step(b, x, y)
-            lags[b] += loss if abs(loss) < 1e250 else math.inf  # a belief that overflows loses all its weight
-            least = min(least, lags[b])
-        if least < math.inf:
-            for b in range(len(lags)):
-                lags[b] -= least
-            add(self.lead, least)
+        filter_row(self, x, y)
 
     @method
     def settle(self, n: int, confidence: float) -> None:
         self.absolute, self.relative = mixture_loss(self) + confidence, confidence
+
+
+@inline
+def filter_row(state: Filter, x: Vector, y: float) -> None:
+    if dot(x, x) > state.short and not (
+        whiten(state.work, state.pseudo, x) and dot(state.work, state.work) <= _LEVERAGE
+    ):
+        _extend_prior(state, x)
+    lags, least = state.lags, math.inf
+    for b in range(len(lags)):
+        loss = state.step(b, x, y)
+        lags[b] += loss if abs(loss) < 1e250 else math.inf  # a belief that overflows loses all its weight
+        least = min(least, lags[b])
+    if least < math.inf:
+        for b in range(len(lags)):
+            lags[b] -= least
+        add(state.lead, least)
 
 
 @inline

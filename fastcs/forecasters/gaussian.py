@@ -7,7 +7,7 @@ from fastcs._numba.lanes import iota, largest, power_of_two, total
 from fastcs.engine.elementary import exp
 from fastcs.engine.interfaces import Threshold
 from fastcs.forecasters.regression import Regression, regress
-from fastcs.forecasters.spread import Spread, inflation, note
+from fastcs.forecasters.spread import Spread, inflation, note, refresh
 from fastcs.forecasters.tally import value
 
 
@@ -111,6 +111,7 @@ class UnknownSigma(FlatPrior):
 
     @method
     def observe(self, x: Vector, y: float) -> None:
+        refresh(self.spread)
         _flat_step(self, x, y)
         work, dim = self.fit.work, len(self.fit.factor)
         note(self.spread, x, 1.0, work[dim] ** 2, work[dim + 1] ** 2)
