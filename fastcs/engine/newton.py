@@ -110,7 +110,7 @@ class Newton(Barrier):
                 break
             combine(model.point, 0.5, model.point, 0.5, self.inner)
         left, self.patient = _PATIENCE, False  # Newton's own steps come first, and again at the end of the central path
-        spare = 0.0
+        stalled, spare = False, 0.0
         for iteration in range(5 * _ITERATIONS):
             target = level - 2 * self.rounding - 1.2 * model.error
             usable = self.propose(model, x, target, spare) and self.certify(x, True)
@@ -124,8 +124,9 @@ class Newton(Barrier):
                     return True
             # The steps have all but stopped, yet prove too little: some rows have lost their curvature, as in a
             # category with one outcome only. Spend a part of the tolerance on a multiplier that gives them the ball's.
-            if usable and 1e3 * self.decrement**2 < self.pull * wanted < self.gain:
-                spare = 0.1 * self.pull * wanted
+            stalled |= usable and 1e3 * self.decrement**2 < self.pull * wanted < self.gain
+            if stalled:  # a nat costs either end of the bracket at most about (high - centre) / radius
+                spare = 0.1 * radius * wanted / (self.high - centre)
             if iteration == _PATIENCE:
                 self.tier, self.patient, left = _BEST_SOURCE, True, 3 * _PATIENCE
                 self.retreat(x)
