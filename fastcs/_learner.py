@@ -15,7 +15,7 @@ from fastcs._numba.compiler import AnyVector, bind
 from fastcs._numba.lock import Mutex, Reading, locked
 from fastcs._persistent import Contents, export, restore
 from fastcs.engine.interfaces import LARGEST_ENTRY, Learner, acceptable_row
-from fastcs.families import Family, Multinomial
+from fastcs.families import Family
 
 FLOAT = np.dtype(np.float64)
 NO_OUTCOMES = np.empty(0)
@@ -35,7 +35,7 @@ class Updatable(storage.Savable):
         self._family, self._learner = family, learner
         self._columns: list[str] = partner._columns if partner else []
         self._lock: Mutex = partner._lock if partner else Mutex()
-        self._labels = (family.labels or ()) if isinstance(family, Multinomial) else ()
+        self._labels = family.labels or ()
         # Compiled code would take a label that is a number for the class of that number.
         self._update_one = (lambda x, y: False) if self._labels else bind(_update_one, self._lock, learner)
 

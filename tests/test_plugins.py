@@ -169,3 +169,19 @@ def test_a_compiled_policy_pickles():
     policy = jitted_leader(2, 0.3)
     results = fastcs.compare({"first": policy, "second": pickle.loads(pickle.dumps(policy))}, ENV, horizon=100)
     assert np.array_equal(results["first"].regret, results["second"].regret)
+
+
+def test_labelled_classes_reach_a_plug_in_as_labels_and_must_agree():
+    family = fastcs.Multinomial([2, 0, 1])
+    env = fastcs.Environment(family, [[-30.0], [-30.0]], arms.Fixed([[1.0]]), rewards=[0, 1, 2])
+
+    class FirstClassOnly:
+        def select(self, offered):
+            return 0
+
+        def update(self, x, y):
+            assert y == 2
+
+    assert fastcs.simulate(FirstClassOnly(), env, horizon=5).rounds[-1] == 5
+    with pytest.raises(ValueError, match="cannot take the outcomes"):
+        fastcs.simulate(policies.Uniform(dim=1, family=fastcs.Multinomial([0, 1, 2])), env, horizon=5)

@@ -81,8 +81,8 @@ class GaussianRegion(Region):
         if not self.cutting:
             interpret(self, "make_cut")
         if self.cut_rows != self.moments.n:
-            self.cut_rows = self.moments.n
             self.unsettled += not self.cut.prepare(self.estimate, self.unit)
+            self.cut_rows = self.moments.n
 
     @method
     def from_squares(self, squares: float) -> float:

@@ -1,6 +1,7 @@
 """What every family provides."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from fastcs.engine.interfaces import Link, Sampler
 
 class Family(ABC):
     """The distribution of an outcome given its linear predictor. Subclasses are frozen dataclasses."""
+
+    labels: tuple[Any, ...] | None = None  # what users call the outcomes 0, 1, 2 and so on, if not that
 
     @property
     def logits(self) -> int:

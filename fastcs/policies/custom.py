@@ -89,7 +89,7 @@ class _Interpreter(Agent):
 
     def __init__(self, policy: Any, family: Family, dim: int) -> None:
         super().__init__(dim, family.outcomes, logits=family.logits)
-        self.policy, self.shape = policy, family.shape(dim)
+        self.policy, self.shape, self.labels = policy, family.shape(dim), family.labels
         self.has_set = all(callable(getattr(policy, name, None)) for name in ("covers", "radius"))
 
     def ask_select(self) -> None:
@@ -107,7 +107,8 @@ class _Interpreter(Agent):
         self.x[: self.dim] = x
 
     def ask_update(self) -> None:
-        self.policy.update(self.x[: self.dim].copy(), int(self.value) if self.whole else float(self.value))
+        y = int(self.value) if self.whole else float(self.value)
+        self.policy.update(self.x[: self.dim].copy(), self.labels[y] if self.labels else y)
 
     def ask_covers(self) -> None:
         self.choice = bool(self.policy.covers(self.truth[: math.prod(self.shape)].reshape(self.shape).copy()))

@@ -101,7 +101,8 @@ class Environment:
             raise ValueError(f"{name} needs a finite arm set, not {self.arms}")
         whole = whole or isinstance(self.family, Logistic)  # it accepts fractions, but draws none
         within = agent.lowest <= lowest and highest <= agent.highest and (whole or not agent.whole)
-        if not within or policy.family.logits != self.family.logits:
+        labels = {policy.family.labels, self.family.labels} - {None}
+        if not within or policy.family.logits != self.family.logits or len(labels) > 1:
             raise ValueError(f"{name} is for {policy.family}, and cannot take the outcomes of {self.family}")
         if self.arms.longest > (limit := longest_row(agent)):
             remedy = "divide the arms by their largest norm, and multiply theta and norm_bound by it"
