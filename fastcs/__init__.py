@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from fastcs import _sources, arms, jit, kernels, plot, policies, rules  # noqa: F401 (it reads the code first)
-from fastcs._diagnostics import ModelWarning
+from fastcs._queries.diagnostics import ModelWarning
 from fastcs.compilation import precompile
 from fastcs.families import Gaussian, Logistic, Multinomial, Poisson
 from fastcs.sequence import ConfidenceSequence

@@ -10,11 +10,12 @@ from fastcs import storage
 from fastcs._chunks import chunks
 from fastcs._io.batch import Batch, pieces
 from fastcs._io.tables import are_names, read
+from fastcs._math.tolerances import LARGEST_ENTRY
 from fastcs._numba import State, kernel
 from fastcs._numba.compiler import AnyVector, bind
 from fastcs._numba.lock import Mutex, Reading, locked
 from fastcs._persistent import Contents, export, restore
-from fastcs.engine.interfaces import LARGEST_ENTRY, Learner, acceptable_row
+from fastcs.components.learner import Learner, acceptable_row
 from fastcs.families import Family
 
 FLOAT = np.dtype(np.float64)

@@ -10,15 +10,15 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastcs._math.linalg import dot
+from fastcs._math.tolerances import LARGEST_ENTRY
+from fastcs._math.triangular import insert, log_determinant, unwhiten, whiten
 from fastcs._numba import Matrix, Vector, kernel
 from fastcs._numba.compiler import AnyMatrix
 from fastcs._numba.handle import Opaque, call, dense, embeddable, shaped, writable
 from fastcs._numba.lanes import padded, row
 from fastcs._ports.faults import accepted
 from fastcs._ports.table import CONVERGED, SEPARATED, UNBOUNDED, UNSETTLED, TablePort
-from fastcs.engine.interfaces import LARGEST_ENTRY
-from fastcs.engine.linalg import dot
-from fastcs.engine.triangular import insert, log_determinant, unwhiten, whiten
 from fastcs.families import Family
 
 __all__ = [

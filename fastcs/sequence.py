@@ -9,17 +9,20 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcs import _checks, _diagnostics, _p_values
+from fastcs import _checks
 from fastcs._chunks import chunks
-from fastcs._diagnostics import ModelWarning, may_warn
 from fastcs._io.batch import pieces
 from fastcs._learner import FLOAT, Rows, Updatable
+from fastcs._loss.gaussian import GaussianStream
+from fastcs._loss.history import LikelihoodStream
 from fastcs._numba.lanes import zeros
-from fastcs._queries import TOLERANCE, ends, in_set, least_norm, pad
-from fastcs.engine.gaussian import GaussianRegion, Moments
-from fastcs.engine.history import Record
-from fastcs.engine.interfaces import Region, Stream
-from fastcs.engine.likelihood import LikelihoodRegion
+from fastcs._queries import diagnostics, p_values
+from fastcs._queries.answers import TOLERANCE, ends, in_set, least_norm, pad
+from fastcs._queries.diagnostics import ModelWarning, may_warn
+from fastcs._sets.gaussian import GaussianRegion
+from fastcs._sets.likelihood import LikelihoodRegion
+from fastcs._sets.region import Region
+from fastcs.components.stream import Stream
 from fastcs.families import Family, Gaussian
 from fastcs.rules import RULES, Mixture, Rule
 
@@ -85,9 +88,9 @@ class ConfidenceSequence(Updatable):
         threshold = rule.threshold(family, dim, self._norm_bound)
         self._stream: Stream
         if isinstance(family, Gaussian):
-            self._stream = Moments(family.sigma, threshold, dim, family.outcomes)
+            self._stream = GaussianStream(family.sigma, threshold, dim, family.outcomes)
         else:
-            self._stream = Record(family.link(), threshold, dim, family.outcomes)
+            self._stream = LikelihoodStream(family.loss(), threshold, dim, family.outcomes)
         self._stream.norm_limit = 1.0 if rule.needs_unit_rows(family) else math.inf
         self._stream.ball = self._norm_bound if self._norm_bound and rule.cut_by_ball else math.inf
         self._stream.confidence = self._confidence = -math.log(self._delta)
@@ -185,9 +188,9 @@ class ConfidenceSequence(Updatable):
         """
         region, point = self._region, self._parameter(theta)
         if equals is None:
-            result = _p_values.of_point(region, point)
+            result = p_values.of_point(region, point)
         else:
-            result = _p_values.of_plane(region, point, _checks.number("equals", equals, -math.inf))
+            result = p_values.of_plane(region, point, _checks.number("equals", equals, -math.inf))
         region.fit(self._confidence, TOLERANCE)  # doubts are judged at the sequence's own delta
         return result
 
@@ -242,7 +245,7 @@ class ConfidenceSequence(Updatable):
 
     def _new_region(self) -> Region:
         stream = self._stream
-        return LikelihoodRegion(stream) if isinstance(stream, Record) else GaussianRegion(stream)  # type: ignore[arg-type]
+        return LikelihoodRegion(stream) if isinstance(stream, LikelihoodStream) else GaussianRegion(stream)  # type: ignore[arg-type]
 
     @functools.cached_property
     def _region(self) -> Region:
@@ -253,12 +256,12 @@ class ConfidenceSequence(Updatable):
         region = self._region
         if region.unsettled:
             region.unsettled = 0
-            warnings.warn(_diagnostics.UNSETTLED, RuntimeWarning, stacklevel=3)
-        if contradicted or _diagnostics.is_sorted(self.family, region):
-            message = _diagnostics.CONTRADICTED if contradicted else _diagnostics.SORTED
+            warnings.warn(diagnostics.UNSETTLED, RuntimeWarning, stacklevel=3)
+        if contradicted or diagnostics.is_sorted(self.family, region):
+            message = diagnostics.CONTRADICTED if contradicted else diagnostics.SORTED
             warnings.warn(message, ModelWarning, stacklevel=3)
-        if self.n > _diagnostics.RECHECK * self._checked:
-            self._checked, self._overdispersed = self.n, _diagnostics.overdispersion(self.family, region)
+        if self.n > diagnostics.RECHECK * self._checked:
+            self._checked, self._overdispersed = self.n, diagnostics.overdispersion(self.family, region)
         if self._overdispersed:
             warnings.warn(self._overdispersed, ModelWarning, stacklevel=3)
 

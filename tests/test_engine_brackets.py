@@ -7,14 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastcs import ConfidenceSequence, Logistic, Multinomial, Poisson, policies, rules
+from fastcs._loss.coordinates import Coordinates
+from fastcs._loss.quadratic import Quadratic
+from fastcs._loss.scan import Scan
+from fastcs._loss.taylor import Taylor
 from fastcs._numba import Matrix, kernel
 from fastcs._numba.lanes import first, zeros
-from fastcs.engine.frame import Frame
-from fastcs.engine.level_set import LevelSet
-from fastcs.engine.prover import Prover, Quadratic, ceilings
-from fastcs.engine.scan import Scan
-from fastcs.engine.solver import COARSE, EXACT, FINE, NEAREST
-from fastcs.engine.taylor import Taylor
+from fastcs._sets.level_set import LevelSet
+from fastcs._solvers.prover import Prover, ceilings
+from fastcs._solvers.solver import COARSE, EXACT, FINE, NEAREST
 from tests.cases import assert_bound, cases, fitted, outcomes, pad, sample, twin, twin_family, unit_ball
 from tests.twins import sets
 
@@ -25,7 +26,7 @@ SCREENED = [Logistic(), Poisson()]
 def converted(solver, x):
     """A direction in the solver's coordinates, or None if no row spans it."""
     result = zeros(np.size(x))
-    return result if solver.frame.direction(result, pad(x)) else None
+    return result if solver.coordinates.direction(result, pad(x)) else None
 
 
 def assert_holds(low, high, x, problem, radius):
@@ -112,8 +113,8 @@ def test_the_minorant_lies_below_the_loss_in_the_ball_and_the_screens_span(famil
 def test_taylor_error_bars(family, order, dim, n, norm, share, seed):
     X, y, centre = sample(family, n, dim, norm, seed)
     rng, record = np.random.default_rng(seed), fitted(family, X, y)._stream
-    (frame := Frame(record.history, 1)).update()
-    taylor, model, step = Taylor(Scan(frame, record.link), order, 2), Quadratic(dim), rng.normal(size=dim)
+    (coordinates := Coordinates(record.history, 1)).update()
+    taylor, model, step = Taylor(Scan(coordinates, record.link), order, 2), Quadratic(dim), rng.normal(size=dim)
     point = centre + step * share * order / np.linalg.norm(step)
     taylor.plant(1, pad(centre))
     model.point[:dim] = point
@@ -134,14 +135,14 @@ def test_taylor_error_bars(family, order, dim, n, norm, share, seed):
 def test_models_in_groups_are_the_same_as_single_ones(dim, members):
     X, y, _ = sample(Logistic(), 700, dim)
     rng, cs = np.random.default_rng(0), fitted(Logistic(), X[:300], y[:300])
-    scan = Scan(frame := Frame(cs._stream.history, 1), cs._stream.link)
+    scan = Scan(coordinates := Coordinates(cs._stream.history, 1), cs._stream.link)
     grouped, single, found, expected = Taylor(scan, 6, 2, members), Taylor(scan, 6), Quadratic(dim), Quadratic(dim)
     centres = rng.normal(size=(2 * members, dim))
     for slot, centre in enumerate(centres):
         grouped.plant(slot, pad(centre))
     for stop in 300, 500, 700:
         cs.update(X[cs.n : stop], y[cs.n : stop])
-        frame.update()
+        coordinates.update()
         source, target = rng.choice(2 * members, 2, replace=False)
         grouped.move(source, target)
         centres[target] = centres[source]
@@ -160,8 +161,8 @@ def test_taylor_error_bars_are_attained_by_counts(order, step):
     """With equal rows and every derivative e^z, each inequality of the proof is nearly an equality."""
     X, y = np.ones((128, 1)), np.arange(128.0)
     record, model = fitted(Poisson(), X, y)._stream, Quadratic(1)
-    (frame := Frame(record.history, 1)).update()
-    taylor = Taylor(Scan(frame, record.link), order, 1)
+    (coordinates := Coordinates(record.history, 1)).update()
+    taylor = Taylor(Scan(coordinates, record.link), order, 1)
     taylor.plant(0, pad([1.0]))
     model.point[0] = 1 + step
     taylor.measure(model, 0)
@@ -182,7 +183,7 @@ def iterate(solver, x, level, source, check):
     solver.tier, used = source, set()
     solver.evaluate(np.inf)
     for _ in range(12):
-        if not (solver.propose(solver.model, x, level) and solver.certify(x, level > -np.inf)):
+        if not (solver.propose(solver.model, x, level, 0.0) and solver.certify(x, level > -np.inf)):
             break
         used.add(solver.source)
         check()
@@ -209,9 +210,9 @@ def check_iterates(cs, X, y, x, source, start):
     solver.model.point[:] = solver.inner
     solver.maximise(arm, 0.1, 0.0, -np.inf, np.inf)
     if source == NEAREST and solver.ready():
-        while not solver.atlas.places.filled:  # scans at one site, as if each came in a later round
-            solver.atlas.used[:] = 0
-            solver.atlas.miss(solver.model.point, 1e-6)
+        while not solver.cache.places.filled:  # scans at one site, as if each came in a later round
+            solver.cache.used[:] = 0
+            solver.cache.miss(solver.model.point, 1e-6)
     solver.model.point[:] = solver.inner + start * (solver.best - solver.inner)
     level_set.begin(arm)
     brackets, columns = [], zeros(np.size(x), 1)
@@ -247,7 +248,7 @@ def test_the_brackets_hold_from_every_source(family, S, source):
 def check_kept(cs, X, y, old, more, tol):
     """Keep solves over the old rows, add the rest, and return the bounds that they give."""
     agent, bounds = screened(cs, X[:old], y[:old], 0), []
-    solver, kept, version = agent.solver, agent.kept, agent.solver.frame.version
+    solver, kept, version = agent.solver, agent.kept, agent.solver.coordinates.version
     agent.tighten(0.01)
     for x in more[:3]:
         if (arm := converted(solver, x)) is not None and arm.any() and not agent.set.unbounded(arm):
@@ -258,7 +259,7 @@ def check_kept(cs, X, y, old, more, tol):
                 kept.keep(arm)
     cs.update(X[old:], y[old:])
     agent.catch_up()
-    assert version == solver.frame.version or not kept.directions.filled
+    assert version == solver.coordinates.version or not kept.directions.filled
     problem, radius = twin(cs, X, y)
     for x in more[:4] if kept.directions.filled else []:
         if (arm := converted(solver, x)) is not None and arm.any() and not agent.set.unbounded(arm):
@@ -315,7 +316,7 @@ def played(request):
 
 def test_the_kept_planes_lie_below_the_loss(played):
     policy, X, y = played
-    planes, problem = policy._agent.kept.planes.catalogue, sets.Problem(sets.Logistic(), X, y)
+    planes, problem = policy._agent.kept.planes.envelope, sets.Problem(sets.Logistic(), X, y)
     touching = policy._agent.kept.points[:, : planes.filled].T
     near = touching + 0.05 * np.random.default_rng(0).normal(size=touching.shape)
     points = np.vstack([touching, near, policy.cs.norm_bound * unit_ball(np.random.default_rng(1), 200, 3)])
@@ -327,7 +328,7 @@ def test_the_kept_planes_lie_below_the_loss(played):
 def test_the_planes_rule_out_just_what_a_conic_solver_does(played):
     agent, theta = played[0]._agent, cvxpy.Variable(3)
     planes, level, S = agent.kept.planes, agent.solver.level_high, agent.solver.ball
-    slopes, heights = (A[..., : planes.catalogue.filled] for A in (planes.catalogue.columns, planes.catalogue.heights))
+    slopes, heights = (A[..., : planes.envelope.filled] for A in (planes.envelope.columns, planes.envelope.heights))
     for x in unit_ball(np.random.default_rng(2), 12, 3):
         constraints = [(heights + theta @ slopes) / level <= 1, cvxpy.norm(theta) <= S]
         value = cvxpy.Problem(cvxpy.Maximize(x @ theta), constraints).solve(cvxpy.CLARABEL)

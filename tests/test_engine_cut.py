@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from fastcs import Gaussian, policies
+from fastcs._math import triangular
 from fastcs._numba.lanes import zeros
-from fastcs.engine import triangular
 from tests.cases import assert_exact, assert_matches_twin, fitted, pad, sample, twin, unit_ball
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::fastcs.ModelWarning")

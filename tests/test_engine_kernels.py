@@ -8,15 +8,17 @@ from hypothesis import strategies as st
 from scipy import optimize
 
 from fastcs import Gaussian, Logistic, Multinomial, Poisson
+from fastcs._loss.coordinates import Coordinates, WhitenedCoordinates
+from fastcs._loss.enclosure import Enclosure
+from fastcs._loss.history import RECENT, History
+from fastcs._loss.scan import Scan
+from fastcs._math import elementary, linalg, triangular
+from fastcs._math import self_concordance as curvature
+from fastcs._math.envelope import Envelope, enter_point, nearest
 from fastcs._numba import Matrix, Vector, kernel
 from fastcs._numba.lanes import WIDTH, load, store, zeros
-from fastcs.engine import curvature, elementary, linalg, prover, triangular
-from fastcs.engine.catalogue import Catalogue, enter_point, nearest
-from fastcs.engine.frame import Frame, Whitener
-from fastcs.engine.history import RECENT, History
-from fastcs.engine.hull import Hull
-from fastcs.engine.recession import Cone
-from fastcs.engine.scan import Scan
+from fastcs._sets.recession import Cone
+from fastcs._solvers import prover
 from tests.cases import fitted, outcomes, pad, parameter, sample, twin_family
 from tests.twins import sets
 
@@ -154,19 +156,19 @@ def test_the_aimed_descent_holds_in_every_direction(a, angle, stretch, rho):
 def test_links(family, spread):
     rng, K, twin = np.random.default_rng(0), family.logits, twin_family(family)
     z, count, y = spread * rng.normal(size=(K, 64)), 1.0 * rng.integers(1, 9, 64), sample(family, 64)[1]
-    family.link().terms(z, y, count, 64, out := zeros(1 + K + K * (K + 1) // 2, 64))
+    family.loss().terms(z, y, count, 64, out := zeros(1 + K + K * (K + 1) // 2, 64))
     slopes, roots = twin.derivatives(z.T, y)
     np.testing.assert_allclose(out[0] / count, twin.excess(z.T, y), rtol=1e-12, atol=1e-15)
     np.testing.assert_allclose(out[1 : 1 + K] / count, slopes.T, rtol=1e-12, atol=1e-15)
     np.testing.assert_allclose(out[1 + K :] / count, (roots.mT @ roots).T[np.tril_indices(K)], rtol=1e-12, atol=1e-30)
-    assert sum(map(family.link().constant, y)) == pytest.approx(twin.constant(y), rel=1e-12)
+    assert sum(map(family.loss().constant, y)) == pytest.approx(twin.constant(y), rel=1e-12)
 
 
 @pytest.mark.parametrize(
     ("family", "psi"), [(Logistic(), lambda z: mpmath.log1p(mpmath.exp(z))), (Poisson(), mpmath.exp)]
 )
 def test_higher_derivatives_and_their_bound(family, psi):
-    link, z, out = family.link(), np.linspace(-6, 5, 16)[None], zeros(6, 16)
+    link, z, out = family.loss(), np.linspace(-6, 5, 16)[None], zeros(6, 16)
     link.terms(z, np.ones(16), np.ones(16), 16, out)
     link.higher(np.ones(16), np.ones(16), out)
     with mpmath.workdps(30):
@@ -180,7 +182,7 @@ def test_higher_derivatives_and_their_bound(family, psi):
 def test_scan(family, size):
     X, y, theta = sample(family, 150, size)
     X, y = np.vstack([X, X[:30]]), np.append(y, y[:30])
-    scan, model = Scan(Frame(history_of(X, y), family.logits), family.link()), prover.Quadratic(theta.size)
+    scan, model = Scan(Coordinates(history_of(X, y), family.logits), family.loss()), prover.Quadratic(theta.size)
     model.point[:] = pad(theta)
     for start, rows in (0, slice(None)), (64, slice(64, 150)):
         scan.measure(model, start, 150)
@@ -212,17 +214,17 @@ def test_the_hull_and_the_frame_hold_every_row(rank, scale):
     rng = np.random.default_rng(0)
     X = rng.standard_cauchy((500, rank)) @ rng.normal(size=(rank, 4)) * [1e-3, 1, 1e2, 1e5]
     history, phi, theta, x = history_of(X, np.zeros(500)), pad(rng.normal(size=4)), zeros(4), zeros(4)
-    (hull := Hull(history, 1 / scale)).update()
-    (frame := Whitener(history, 1, scale)).update()
+    (enclosure := Enclosure(history, 1 / scale)).update()
+    (coordinates := WhitenedCoordinates(history, 1, scale)).update()
     lengths = np.linalg.norm(X, axis=0)
-    assert np.linalg.norm(X / lengths @ np.linalg.pinv(hull.factor[:, :4] / lengths, 1e-13), axis=1).max() < 1.1001
-    assert hull.stretches < 100 and frame.complete == (rank == 4 or scale < np.inf)
-    frame.parameter(theta, phi)
+    assert np.linalg.norm(X / lengths @ np.linalg.pinv(enclosure.factor[:, :4] / lengths, 1e-13), axis=1).max() < 1.1001
+    assert enclosure.stretches < 100 and coordinates.complete == (rank == 4 or scale < np.inf)
+    coordinates.parameter(theta, phi)
     for row in X:
-        assert frame.direction(x, pad(row))
-        assert np.linalg.norm(x) <= frame.radius * (1 + 1e-9) < 1.11
+        assert coordinates.direction(x, pad(row))
+        assert np.linalg.norm(x) <= coordinates.radius * (1 + 1e-9) < 1.11
         assert x @ phi == pytest.approx(row @ theta[:4], abs=1e-7)
-    assert scale == np.inf or frame.metric @ phi**2 == pytest.approx(theta @ theta)
+    assert scale == np.inf or coordinates.metric @ phi**2 == pytest.approx(theta @ theta)
 
 
 @given(st.sampled_from(LINKS[:2] + LINKS[-1:]), st.integers(1, 4), st.integers(1, 20), st.booleans(), st.integers(0))
@@ -231,7 +233,7 @@ def test_the_cone_against_a_linear_programme(family, dim, n, whole, seed):
     X = rng.integers(-1, 2, (n, dim)) if whole else rng.normal(size=(n, dim))
     y = outcomes(rng, family, X, parameter(rng, family, dim, 3.0))
     record = fitted(family, X, y)._stream
-    cone, C = Cone(Scan(Frame(record.history, family.logits), record.link)), twin_family(family).cone(X, y)
+    cone, C = Cone(Scan(Coordinates(record.history, family.logits), record.link)), twin_family(family).cone(X, y)
     for x in [*C[:3], *-C[:3], *np.eye(C.shape[1])[:3], rng.normal(size=C.shape[1])]:
         if np.any(x):
             gain = -optimize.linprog(-x, C, np.zeros(len(C)), bounds=(-1, 1)).fun
@@ -241,14 +243,14 @@ def test_the_cone_against_a_linear_programme(family, dim, n, whole, seed):
 @sizes
 @pytest.mark.parametrize("count", [1, 8, 13, 32, 100])
 def test_nearest_entry(size, count):
-    rng, catalogue = np.random.default_rng(size), Catalogue(size, 100)
+    rng, envelope = np.random.default_rng(size), Envelope(size, 100)
     points, slots = rng.normal(size=(count, size)), rng.permutation(100)[:count]
-    assert nearest(catalogue, pad(points[0])) == (-1, np.inf)
+    assert nearest(envelope, pad(points[0])) == (-1, np.inf)
     for slot, point in zip(slots, points, strict=True):
-        enter_point(catalogue, slot, pad(point))
+        enter_point(envelope, slot, pad(point))
     for x in rng.normal(size=(20, size)):
         gaps = np.linalg.norm(points - x, axis=1)
-        assert nearest(catalogue, pad(x)) == (slots[gaps.argmin()], pytest.approx(gaps.min()))
+        assert nearest(envelope, pad(x)) == (slots[gaps.argmin()], pytest.approx(gaps.min()))
 
 
 @sizes

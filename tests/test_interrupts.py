@@ -15,9 +15,9 @@ import pytest
 
 import fastcs
 from fastcs import ConfidenceSequence, Gaussian, Logistic, Multinomial, Poisson, arms, jit, kernels, policies
+from fastcs._loss.history import History
 from fastcs._numba import interrupts
-from fastcs.engine.history import History
-from fastcs.engine.interfaces import Agent
+from fastcs.components.agent import Agent
 from fastcs.simulation.run import Plan, Run
 from tests.cases import fitted, sample, unit_ball
 from tests.test_policies_contract import CASES
@@ -62,7 +62,7 @@ def in_python(k, call, *args):
     """As `at_poll`, for the places where Python handles signals: on entering a function, and after a built-in one."""
     burn = fuse(k)
     try:
-        sys.setprofile(lambda frame, event, arg: burn() if event in ("call", "c_return") else None)
+        sys.setprofile(lambda coordinates, event, arg: burn() if event in ("call", "c_return") else None)
         call(*args)
     except KeyboardInterrupt:
         return True
@@ -101,7 +101,7 @@ SETS = [(Logistic(), None), (Logistic(), 50.0), (Poisson(), 3.0), (Multinomial(3
 @pytest.mark.parametrize("query", QUERIES)
 @pytest.mark.parametrize(("family", "S"), SETS, ids=repr)
 def test_an_interrupted_query_changes_no_later_answer(family, S, query):
-    """The second batch moves the anchor, and its long rows change the frame."""
+    """The second batch moves the anchor, and its long rows change the coordinates."""
     X, y, _ = sample(family, 700, norm=1.1)
     X[400:, 0] *= 1 if S else 3
 

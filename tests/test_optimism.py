@@ -7,7 +7,7 @@ import pytest
 
 import fastcs
 from fastcs import ConfidenceSequence, Environment, Gaussian, Logistic, Poisson, arms, policies, rules
-from fastcs.engine.interfaces import Agent
+from fastcs.components.agent import Agent
 from fastcs.simulation.environment import Seeds
 from tests.cases import assert_exact, fitted, outcomes, sample, twin, unit_ball
 

@@ -5,8 +5,8 @@ import pytest
 
 import fastcs
 from fastcs import ConfidenceSequence, Environment, Gaussian, Logistic, Poisson, arms, policies, rules
+from fastcs._math.farthest import Farthest
 from fastcs._numba.lanes import zeros
-from fastcs.engine.farthest import Farthest
 from tests.cases import pad, parameter, twin
 
 pytestmark = pytest.mark.filterwarnings("error")

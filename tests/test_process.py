@@ -94,7 +94,7 @@ def test_two_processes_fill_one_empty_cache_with_gaussian_code_alone_and_a_third
     with ThreadPoolExecutor() as pool:
         answers, compiled = zip(*pool.map(lambda _: launch(GAUSSIAN, NUMBA_CACHE_DIR=str(tmp_path)), "ab"), strict=True)
     modules = set().union(*compiled)
-    assert answers == (expected, expected) and "fastcs.engine.gaussian" in modules
+    assert answers == (expected, expected) and "fastcs._sets.gaussian" in modules
     assert not [name for name in modules if name.endswith(("multinomial", "logistic", "poisson", "likelihood"))]
     assert launch(GAUSSIAN, NUMBA_CACHE_DIR=str(tmp_path)) == [expected, []]
 
@@ -106,13 +106,14 @@ def test_it_runs_where_nothing_can_be_written(tmp_path, expected):
         blocker.touch()
     before, home = set(tmp_path.rglob("*")), str(tmp_path / "home")
     answer, compiled = launch(GAUSSIAN, tmp_path, HOME=home, XDG_CACHE_HOME=home)
-    assert answer == expected and "fastcs.engine.gaussian" in compiled and set(tmp_path.rglob("*")) == before
+    assert answer == expected and "fastcs._sets.gaussian" in compiled and set(tmp_path.rglob("*")) == before
 
 
 USER = """
 import numpy as np
 from numba import njit
-from fastcs import jit, kernels
+from fastcs import jit
+from fastcs import kernels
 
 @njit(cache=True, nogil=True)
 def bounds(handle, X, y):
@@ -128,7 +129,8 @@ def fit(work, X, y):
 """
 CALL = """
 import numpy as np, fastcs, user
-from fastcs import jit, kernels
+from fastcs import jit
+from fastcs import kernels
 X, y, family = np.array([[1.0, 0], [0, 1], [1, 1]]), np.array([1.0, 2, 3]), fastcs.Gaussian(1.0)
 answer = user.bounds(jit.handle(fastcs.ConfidenceSequence(family, dim=2)), X, y)
 answer += user.fit(kernels.Workspace(family, dim=2), X, y)

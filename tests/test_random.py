@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from fastcs._math.random import Random, ball, circle, normals, uniforms
 from fastcs._numba import Matrix, Vector, kernel
 from fastcs._numba.lanes import WIDTH, load, store, zeros
-from fastcs.engine.random import Random, ball, circle, normals, uniforms
 from tests.twins import simulation as twin
 
 LEVEL = 1e-4  # of each test; all are seeded

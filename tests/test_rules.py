@@ -10,6 +10,7 @@ from scipy import special
 from fastcs import Gaussian, Logistic, Multinomial, Poisson, rules
 from fastcs._numba.lanes import zeros
 from fastcs._persistent import Contents, export, restore
+from fastcs.components.observation import Observation
 from fastcs.rules import ewa, ewa_ellipsoid, ofuglb, oful, r2cs, vaw
 from tests.twins import rules as twin
 
@@ -40,7 +41,7 @@ def feed(threshold, X, y):
     rows, observe = zeros(*X.shape), threshold.observe
     rows[:, : X.shape[1]] = X
     for x, outcome in zip(rows, y, strict=True):
-        observe(x, float(outcome))
+        observe(Observation(x, float(outcome)))
     assert np.array_equal(rows[:, : X.shape[1]], X)
     return threshold
 

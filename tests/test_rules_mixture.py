@@ -18,10 +18,10 @@ from fastcs import (
     rules,
     simulate,
 )
+from fastcs._math.sums import Sum, add, value
 from fastcs._numba import kernel
 from fastcs._persistent import export, restore
-from fastcs.forecasters import logistic
-from fastcs.forecasters.tally import Tally, add, value
+from fastcs.families._forecasters import logistic
 from fastcs.rules.mixture import prior_scale
 from tests.test_rules import FAMILIES, feed, levels, outcomes, sample, settled
 from tests.twins import rules as twin
@@ -30,7 +30,7 @@ MIXTURE = rules.Mixture()
 
 
 def constant(family, y):
-    return 0.0 if family == Gaussian() else sum(map(family.link().constant, map(float, y)))
+    return 0.0 if family == Gaussian() else sum(map(family.loss().constant, map(float, y)))
 
 
 def loss(family, X, y, bound=None):
@@ -220,14 +220,14 @@ def test_extreme_rows_and_outcomes_never_lose_the_level(family, bound):
 
 
 @kernel
-def _add_tenths(tally: Tally, count: int) -> float:
+def _add_tenths(running: Sum, count: int) -> float:
     for _ in range(count):
-        add(tally, 0.1)
-    return value(tally)
+        add(running, 0.1)
+    return value(running)
 
 
 def test_sums_are_compensated():
-    assert _add_tenths(Tally(), 10**7) == pytest.approx(1e6, abs=1e-9)
+    assert _add_tenths(Sum(), 10**7) == pytest.approx(1e6, abs=1e-9)
 
 
 @pytest.mark.parametrize("family", [Poisson(1) if one == Poisson() else one for one in FAMILIES[:-1]], ids=repr)

@@ -6,9 +6,9 @@ from scipy import stats
 
 from bench import misspecified
 from fastcs import ConfidenceSequence, Environment, Gaussian, Logistic, Poisson, arms, jit, policies, rules, simulate
+from fastcs._math.linalg import top_singular_square
+from fastcs._math.triangular import insert_rows
 from fastcs._numba.lanes import zeros
-from fastcs.engine.linalg import top_singular_square
-from fastcs.engine.triangular import insert_rows
 from fastcs.rules import ewa
 from tests.cases import assert_bound, assert_exact, fitted, sample, twin, unit_ball
 from tests.twins import rules as formulas

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from numba.core.errors import NumbaError
 
+from fastcs._loss.quadratic import Quadratic
 from fastcs._numba import Indices, State, Vector, kernel, method
 from fastcs._numba.lanes import address, aligned, load, total
-from fastcs.engine.prover import Quadratic
 
 
 @pytest.mark.parametrize("shape", [(0,), (1,), (3, 8), (2, 0, 8), (300, 128)])

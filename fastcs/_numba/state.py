@@ -199,12 +199,15 @@ class State:
         if ndim:
             if not (isinstance(value, np.ndarray) and value.dtype == kind and value.ndim == ndim and value.flags["C"]):
                 raise TypeError(f"{type(self).__name__}.{name} must be a C-contiguous {kind} array with {ndim} axes")
-            struct.pack_into(f"{1 + ndim}q", self._words, 8 * word, address(value), *value.shape)
+            words = struct.pack(f"{1 + ndim}q", address(value), *value.shape)
         elif word:
             if not isinstance(value, kind):
                 raise TypeError(f"{type(self).__name__}.{name} must be a {kind.__name__}, not a {type(value).__name__}")
-            self._words[word] = value._address
-        object.__setattr__(self, name, value)
+            words = struct.pack("q", value._address)
+        else:
+            return object.__setattr__(self, name, value)
+        # Python handles no signal between two stores, so Ctrl-C cannot part an address from the object that owns it.
+        self._reals[word : word + 1 + ndim], self.__dict__[name] = memoryview(words).cast("d"), value
 
     def __reduce__(self) -> Any:
         raise TypeError(f"{type(self).__name__} holds addresses; pickle or copy the object that owns it")

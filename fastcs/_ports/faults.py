@@ -5,7 +5,7 @@ import math
 from fastcs._numba import Matrix, Vector, kernel
 from fastcs._numba.handle import embeddable
 from fastcs._numba.lanes import row
-from fastcs.engine.interfaces import Learner, acceptable_row
+from fastcs.components.learner import Learner, acceptable_row
 
 _CAUSES = (
     "has a NaN or an infinity",

@@ -1,14 +1,15 @@
 """The port behind `fastcs.jit`."""
 
-from fastcs._diagnostics import needs_review
 from fastcs._learner import Updatable
+from fastcs._math.linalg import fill
 from fastcs._numba import Matrix, Vector, interpret, method
 from fastcs._numba.lanes import row, zeros
 from fastcs._ports.faults import batch_fault, fault
 from fastcs._ports.queries import Queries
-from fastcs._queries import TOLERANCE, ends, in_set
-from fastcs.engine.interfaces import Agent, Learner, acceptable_row
-from fastcs.engine.linalg import fill
+from fastcs._queries.answers import TOLERANCE, ends, in_set
+from fastcs._queries.diagnostics import needs_review
+from fastcs.components.agent import Agent
+from fastcs.components.learner import Learner, acceptable_row
 from fastcs.policies.base import Policy, warn_of_choice
 from fastcs.sequence import ConfidenceSequence
 

@@ -5,10 +5,11 @@ import math
 from fastcs._numba import Vector, interpret, method
 from fastcs._numba.handle import Port
 from fastcs._numba.lanes import zeros
-from fastcs._queries import TOLERANCE, least_norm, pad
-from fastcs.engine.gaussian import GaussianRegion
-from fastcs.engine.interfaces import Region, Stream
-from fastcs.engine.likelihood import LikelihoodRegion
+from fastcs._queries.answers import TOLERANCE, least_norm, pad
+from fastcs._sets.gaussian import GaussianRegion
+from fastcs._sets.likelihood import LikelihoodRegion
+from fastcs._sets.region import Region
+from fastcs.components.stream import Stream
 from fastcs.sequence import ConfidenceSequence
 
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastcs._math.tolerances import LARGEST_ENTRY
 from fastcs._numba import Matrix, Vector, interpret, method
 from fastcs._numba.lanes import row
 from fastcs._ports.faults import batch_fault
 from fastcs._ports.queries import Queries
-from fastcs.engine.interfaces import LARGEST_ENTRY, Threshold
+from fastcs.components.threshold import Threshold
 from fastcs.families import Family
 from fastcs.rules.base import Rule
 from fastcs.sequence import ConfidenceSequence

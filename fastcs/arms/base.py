@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcs._numba import Matrix, State, inline, method
 from fastcs._numba.lanes import row
-from fastcs.engine.interfaces import Agent, offer
+from fastcs.components.agent import Agent, offer
 
 MAX_ROUNDS = 2**40
 ROUND_STRIDE = 2**24  # each round starts this much further along the arms' random stream

@@ -10,11 +10,12 @@ import numpy as np
 from numba.extending import is_jitted
 
 from fastcs import _checks
+from fastcs._math.random import Random
 from fastcs._numba import Matrix, interpret, kernel, method
 from fastcs._numba.lanes import row
 from fastcs.arms.base import ROUND_STRIDE, ArmSet, Source, offer_rows
-from fastcs.engine.interfaces import Agent, acceptable_row
-from fastcs.engine.random import Random
+from fastcs.components.agent import Agent
+from fastcs.components.learner import acceptable_row
 
 
 @dataclass(frozen=True)

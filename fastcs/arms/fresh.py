@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastcs import _checks
+from fastcs._math.random import Random, ball
 from fastcs._numba import method
 from fastcs.arms.base import ArmSet, Source
-from fastcs.engine.interfaces import Agent, offer
-from fastcs.engine.random import Random, ball
+from fastcs.components.agent import Agent, offer
 
 
 @dataclass(frozen=True)

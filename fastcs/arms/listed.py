@@ -11,7 +11,7 @@ from fastcs import _checks
 from fastcs._io.tables import match_all, read
 from fastcs._numba import Indices, Matrix, method
 from fastcs.arms.base import ArmSet, Source, offer_rows
-from fastcs.engine.interfaces import Agent
+from fastcs.components.agent import Agent
 
 
 class _Listed(ArmSet):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcs.engine.interfaces import Link, Sampler
+from fastcs.components.loss import Loss, Sampler
 
 
 class Family(ABC):
@@ -33,7 +33,7 @@ class Family(ABC):
         """The least and greatest outcome, and whether outcomes are whole numbers."""
 
     @abstractmethod
-    def link(self) -> Link:
+    def loss(self) -> Loss:
         """The compiled likelihood."""
 
     @abstractmethod

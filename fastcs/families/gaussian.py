@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastcs import _checks
+from fastcs._math.tolerances import LARGEST_ENTRY
 from fastcs._numba import Matrix, Vector, method
 from fastcs._numba.lanes import WIDTH, load, store
-from fastcs.engine.interfaces import LARGEST_ENTRY, Link, Sampler
+from fastcs.components.loss import Loss, Sampler
 from fastcs.families.base import Family
 
 
@@ -35,8 +36,8 @@ class Gaussian(Family):
             raise ValueError("family must have a known noise level here: pass Gaussian(sigma=...)")
         return self.sigma
 
-    def link(self) -> Link:
-        link = _Link()
+    def loss(self) -> Loss:
+        link = _Loss()
         link.logits, link.spread, link.precision = 1, 0.0, self._known_sigma() ** -2
         return link
 
@@ -46,7 +47,7 @@ class Gaussian(Family):
         return sampler
 
 
-class _Link(Link):
+class _Loss(Loss):
     precision: float
 
     @method

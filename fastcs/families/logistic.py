@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastcs._math.elementary import exp, log1p
 from fastcs._numba import Matrix, Vector, method
 from fastcs._numba.lanes import WIDTH, load, maximum, store, where
-from fastcs.engine.elementary import exp, log1p
-from fastcs.engine.interfaces import Link, Sampler
+from fastcs.components.loss import Loss, Sampler
 from fastcs.families.base import Family
 
 
@@ -24,8 +24,8 @@ class Logistic(Family):
     def outcomes(self) -> tuple[float, float, bool]:
         return 0.0, 1.0, False
 
-    def link(self) -> Link:
-        link = _Link()
+    def loss(self) -> Loss:
+        link = _Loss()
         link.logits, link.spread = 1, 1.0
         return link
 
@@ -33,7 +33,7 @@ class Logistic(Family):
         return _Sampler()
 
 
-class _Link(Link):
+class _Loss(Loss):
     @method
     def terms(self, z: Matrix, y: Vector, count: Vector, length: int, out: Matrix) -> None:
         # Working from the less likely outcome keeps relative accuracy far into both tails.

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from fastcs import _checks
+from fastcs._math.elementary import exp, log
 from fastcs._numba import Matrix, Vector, kernel, method
 from fastcs._numba.lanes import WIDTH, load, maximum, splat, store, where, zeros
-from fastcs.engine.elementary import exp, log
-from fastcs.engine.interfaces import Link, Sampler
+from fastcs.components.loss import Loss, Sampler
 from fastcs.families.base import Family
 
 Label = str | int | float
@@ -63,8 +63,8 @@ class Multinomial(Family):
             raise ValueError(f"rewards must hold one number for each of the {self.classes} classes, class 0 first")
         return values.copy()
 
-    def link(self) -> Link:
-        link = _Link()
+    def loss(self) -> Loss:
+        link = _Loss()
         link.logits, link.spread = self.logits, math.sqrt(min(self.logits, 2))
         return link
 
@@ -87,7 +87,7 @@ def _labels(classes: Any) -> tuple[Label, ...]:
     return labels
 
 
-class _Link(Link):
+class _Loss(Loss):
     @method
     def terms(self, z: Matrix, y: Vector, count: Vector, length: int, out: Matrix) -> None:
         K = self.logits

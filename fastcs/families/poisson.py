@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastcs import _checks
+from fastcs._math.elementary import exp, expm1, log
+from fastcs._math.linalg import copy
 from fastcs._numba import Matrix, Vector, kernel, method
 from fastcs._numba.lanes import WIDTH, load, maximum, minimum, row, store, where
-from fastcs.engine.elementary import exp, expm1, log
-from fastcs.engine.interfaces import Link, Sampler
-from fastcs.engine.linalg import copy
+from fastcs.components.loss import Loss, Sampler
 from fastcs.families.base import Family
 
 _LARGEST_COUNT = 1e15  # a double holds every whole number up to here
@@ -42,8 +42,8 @@ class Poisson(Family):
     def outcomes(self) -> tuple[float, float, bool]:
         return 0.0, _LARGEST_COUNT, True
 
-    def link(self) -> Link:
-        link = _Link()
+    def loss(self) -> Loss:
+        link = _Loss()
         link.logits, link.spread, link.weight = 1, 1.0, 1 / self.phi
         return link
 
@@ -63,7 +63,7 @@ def stirling(y: float) -> float:
     return math.log(2 * math.pi * y) / 2 + (1 / 12 - q * (1 / 360 - q * (1 / 1260 - q / 1680))) / y
 
 
-class _Link(Link):
+class _Loss(Loss):
     weight: float
 
     @method

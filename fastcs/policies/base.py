@@ -14,7 +14,7 @@ from fastcs._numba.lanes import zeros
 from fastcs._numba.lock import Mutex, locked
 from fastcs.arms.base import ArmSet
 from fastcs.arms.infinite import Infinite
-from fastcs.engine.interfaces import Agent
+from fastcs.components.agent import Agent
 from fastcs.families import Family
 
 

@@ -14,10 +14,12 @@ import numpy as np
 from numba.extending import is_jitted
 
 from fastcs import _checks
+from fastcs._math.random import Random
+from fastcs._math.tolerances import NORM_ROUNDING
 from fastcs._numba import Matrix, Vector, interpret, method
 from fastcs.arms import Ball, Sphere
-from fastcs.engine.interfaces import NORM_ROUNDING, Agent
-from fastcs.engine.random import Random
+from fastcs.components.agent import Agent
+from fastcs.components.observation import Observation
 from fastcs.families import Family
 from fastcs.policies.base import Policy
 
@@ -108,7 +110,7 @@ class _Interpreter(Agent):
 
     def ask_update(self) -> None:
         y = int(self.value) if self.whole else float(self.value)
-        self.policy.update(self.x[: self.dim].copy(), self.labels[y] if self.labels else y)
+        self.policy.update(self.x[: self.dim].copy(), self.labels[int(y)] if self.labels else y)
 
     def ask_covers(self) -> None:
         self.choice = bool(self.policy.covers(self.truth[: math.prod(self.shape)].reshape(self.shape).copy()))
@@ -129,10 +131,10 @@ class _Interpreter(Agent):
             out[j] = self.x[j]
 
     @method
-    def observe(self, x: Vector, y: float) -> None:
+    def observe(self, seen: Observation) -> None:
         for j in range(self.dim):
-            self.x[j] = x[j]
-        self.value = y
+            self.x[j] = seen.x[j]
+        self.value = seen.y
         interpret(self, "ask_update")
         self.n += 1
 
@@ -197,10 +199,10 @@ def _caller(select: Any, update: Any, kinds: tuple[Any, ...], as_tuple: bool) ->
             return select(state(self), rows[: self.count], self.rng)
 
         @functools.partial(method, allocates=True)
-        def observe(self, x: Vector, y: float) -> None:
+        def observe(self, seen: Observation) -> None:
             for j in range(self.dim):
-                self.x[j] = x[j]
-            update(state(self), self.x[: self.dim], y)
+                self.x[j] = seen.x[j]
+            update(state(self), self.x[: self.dim], seen.y)
             self.n += 1
 
     return Caller

@@ -5,13 +5,9 @@ import math
 import numpy as np
 
 from fastcs import _checks
-from fastcs._numba import Matrix, Tensor, Vector, inline, kernel, method
-from fastcs._numba.lanes import WIDTH, iota, largest, load, maximum, row, splat, sqrt, store, where, zeros
-from fastcs.engine.agents import best
-from fastcs.engine.elementary import exp, log1p
-from fastcs.engine.farthest import Farthest
-from fastcs.engine.interfaces import Agent
-from fastcs.engine.linalg import (
+from fastcs._math.elementary import exp, log1p
+from fastcs._math.farthest import Farthest
+from fastcs._math.linalg import (
     add_outer,
     apply,
     combine,
@@ -23,13 +19,17 @@ from fastcs.engine.linalg import (
     inverse_trace,
     invert,
     poll_arms,
+    project,
     to_white,
 )
-from fastcs.engine.scan import project
+from fastcs._numba import Matrix, Tensor, Vector, inline, kernel, method
+from fastcs._numba.lanes import WIDTH, iota, largest, load, maximum, row, splat, sqrt, store, where, zeros
+from fastcs.components.agent import Agent, best
+from fastcs.components.observation import Observation
 from fastcs.families import Logistic
-from fastcs.policies._arguments import common, multiplier
-from fastcs.policies._fits import Mode, grown
-from fastcs.policies._proximal import Proximal
+from fastcs.policies._parts.arguments import common, multiplier
+from fastcs.policies._parts.fits import Mode, grown
+from fastcs.policies._parts.proximal import Proximal
 from fastcs.policies.base import Policy
 from fastcs.rules.ofuglb import logistic_log_lipschitz
 from fastcs.rules.ofuglb import radius as likelihood_radius
@@ -93,7 +93,8 @@ class _Agent(Agent):
         np.fill_diagonal(self.W, ridge)
 
     @method
-    def observe(self, x: Vector, y: float) -> None:
+    def observe(self, seen: Observation) -> None:
+        x, y = seen.x, seen.y
         _catch_up(self)
         self.propose(x, y)
         z = load(self.logits, 0)
@@ -106,7 +107,7 @@ class _Agent(Agent):
             self.excess += self.values[_BAR] - self.values[_SEEN]
             self.inverted, self.n = False, self.n + 1
         else:
-            self.side.record.observe(x, y)
+            self.side.record.observe(seen)
             self.n += 1
             _catch_up(self)
 

@@ -8,21 +8,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcs import _checks
+from fastcs._loss.row import logit
+from fastcs._math.linalg import combine, copy, dot, fill, gather, invert, project
+from fastcs._math.random import Random, normals
+from fastcs._math.triangular import insert, unwhiten, whiten
 from fastcs._numba import Matrix, Tensor, Vector, inline, kernel, method
 from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, row, store, zeros
-from fastcs.engine.agents import best
-from fastcs.engine.interfaces import Agent
-from fastcs.engine.linalg import combine, copy, dot, fill, gather, invert
-from fastcs.engine.random import Random, normals
-from fastcs.engine.row import logit
-from fastcs.engine.scan import project
-from fastcs.engine.triangular import insert, unwhiten, whiten
+from fastcs.components.agent import Agent, best
+from fastcs.components.observation import Observation
 from fastcs.families import Family, Gaussian, Logistic
-from fastcs.policies._arguments import common, multiplier, payoffs
-from fastcs.policies._expansion import Expansion
-from fastcs.policies._fits import Mode, grown
-from fastcs.policies._softmax import Softmax, mean_reward
+from fastcs.policies._parts.arguments import common, multiplier, payoffs
+from fastcs.policies._parts.expansion import Expansion
+from fastcs.policies._parts.fits import Mode, grown
+from fastcs.policies._parts.softmax import Softmax, mean_reward
 from fastcs.policies.base import Policy
 from fastcs.rules.mixture import prior_scale
 
@@ -108,7 +107,7 @@ class _Laplace(Agent):
     ) -> None:
         super().__init__(dim, family.outcomes, logits=family.logits)
         size = family.logits * dim
-        self.expansion, self.precision = Expansion(family.link(), dim), prior_scale(size, norm_bound) ** -2
+        self.expansion, self.precision = Expansion(family.loss(), dim), prior_scale(size, norm_bound) ** -2
         self.factor, self.entry, (self.mean, self.theta) = zeros(size, size + 1), zeros(size + 1), zeros(2, size)
         np.fill_diagonal(self.factor, math.sqrt(self.precision))
         self.quadratic, self.classes = isinstance(family, Gaussian), bool(rewards)
@@ -119,13 +118,13 @@ class _Laplace(Agent):
             self.softmax = Softmax(dim, rewards)
 
     @method
-    def learn(self, x: Vector, y: float) -> None:
+    def learn(self, seen: Observation) -> None:
         """Add a row's expansion, and note whether a refit is `due`."""
         _catch_up(self)
         if not self.quadratic:
-            self.mode.record.observe(x, y)  # first, since it can fail
+            self.mode.record.observe(seen)  # first, since it can fail
         expansion, factor, mean, entry, size = self.expansion, self.factor, self.mean, self.entry, len(self.factor)
-        expansion.expand(mean, x, y)
+        expansion.expand(mean, seen.x, seen.y)
         for k in range(len(expansion.z)):
             direction, weight = row(expansion.directions, k), math.sqrt(expansion.weights[k])
             combine(entry, weight, direction, 0.0, direction)
@@ -138,7 +137,7 @@ class _Laplace(Agent):
         if not self.quadratic:
             self.due = grown(self.n, self.fitted)
             for k in range(len(expansion.z)):
-                self.due |= not abs(logit(mean, x, k, self.dim) - expansion.z[k, 0]) <= _TRUST
+                self.due |= not abs(logit(mean, seen.x, k, self.dim) - expansion.z[k, 0]) <= _TRUST
 
     @method
     def refit(self) -> None:
@@ -158,8 +157,8 @@ class _Laplace(Agent):
         self.fitted, self.due = self.n, False
 
     @method
-    def observe(self, x: Vector, y: float) -> None:
-        self.learn(x, y)
+    def observe(self, seen: Observation) -> None:
+        self.learn(seen)
         _catch_up(self)
 
     @method
@@ -235,10 +234,10 @@ class _Greedy(_Laplace):
         self.span, (self.arm, self.white) = zeros(self.dim, self.dim), zeros(2, self.dim)
 
     @method
-    def observe(self, x: Vector, y: float) -> None:
-        self.learn(x, y)
+    def observe(self, seen: Observation) -> None:
+        self.learn(seen)
         if not self.spanning:
-            copy(self.arm, x)
+            copy(self.arm, seen.x)
             insert(self.span, self.arm)
             self.spanning = True
             for j in range(self.dim):

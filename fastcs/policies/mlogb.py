@@ -7,16 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcs import _checks
+from fastcs._math.linalg import add_outer, combine, copy, dot, fill, form, from_white, invert, to_white
 from fastcs._numba import Matrix, Tensor, Vector, kernel, method
 from fastcs._numba.lanes import WIDTH, row, store, zeros
-from fastcs.engine.agents import best, first_copy
-from fastcs.engine.interfaces import Agent
-from fastcs.engine.linalg import add_outer, combine, copy, dot, fill, form, from_white, invert, to_white
+from fastcs.components.agent import Agent, best, first_copy
+from fastcs.components.observation import Observation
 from fastcs.families import Multinomial
-from fastcs.policies._arguments import multinomial, multiplier
-from fastcs.policies._expansion import Expansion
-from fastcs.policies._proximal import Proximal
-from fastcs.policies._softmax import Softmax, covary, first_order, mean_reward, top_eigenvalue
+from fastcs.policies._parts.arguments import multinomial, multiplier
+from fastcs.policies._parts.expansion import Expansion
+from fastcs.policies._parts.proximal import Proximal
+from fastcs.policies._parts.softmax import Softmax, covary, first_order, mean_reward, top_eigenvalue
 from fastcs.policies.base import Policy
 
 
@@ -76,13 +76,14 @@ class _Agent(Agent):
         self.eta, self.confidence = math.log(K + 1) / 2 + norm_bound + 1, -math.log(delta)
         self.start = math.sqrt(radius_scale * ridge) * norm_bound
         self.rate = math.sqrt(radius_scale * size) * math.log(K + 1)
-        self.expansion, self.step = Expansion(family.link(), dim), Proximal(size, norm_bound)
+        self.expansion, self.step = Expansion(family.loss(), dim), Proximal(size, norm_bound)
         self.softmax, self.W, self.root = Softmax(dim, rewards), zeros(size, size), zeros(2, size, size)
         self.theta, self.white, self.spare = zeros(3, size)
         np.fill_diagonal(self.W, ridge)
 
     @method
-    def observe(self, x: Vector, y: float) -> None:
+    def observe(self, seen: Observation) -> None:
+        x, y = seen.x, seen.y
         expansion, step, theta, moved = self.expansion, self.step, self.theta, self.spare
         expansion.expand(theta, x, y)
         fill(step.linear, 0.0)

@@ -7,16 +7,15 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from fastcs import _checks
+from fastcs._math.linalg import add_outer, combine, dot, form, in_ball, inverse_forms, invert, poll_arms
 from fastcs._numba import Matrix, Tensor, Vector, inline, method
 from fastcs._numba.lanes import WIDTH, minimum, row, sqrt, store, zeros
-from fastcs.engine.agents import best, first_copy
-from fastcs.engine.interfaces import Agent
-from fastcs.engine.linalg import add_outer, combine, dot, form, inverse_forms, invert, poll_arms
-from fastcs.engine.prover import in_ball
+from fastcs.components.agent import Agent, best, first_copy
+from fastcs.components.observation import Observation
 from fastcs.families import Multinomial
-from fastcs.policies._arguments import multinomial, multiplier
-from fastcs.policies._fits import Mode, Schedule, mark, unmark
-from fastcs.policies._softmax import Softmax, covary, first_order, mean_reward, top_eigenvalue
+from fastcs.policies._parts.arguments import multinomial, multiplier
+from fastcs.policies._parts.fits import Mode, Schedule, mark, unmark
+from fastcs.policies._parts.softmax import Softmax, covary, first_order, mean_reward, top_eigenvalue
 from fastcs.policies.base import Policy
 from fastcs.rules.r2cs import multinomial_radius
 
@@ -119,12 +118,12 @@ class _Switching(Agent):
         mark(self.schedule, self.n)
 
     @method
-    def observe(self, x: Vector, y: float) -> None:
+    def observe(self, seen: Observation) -> None:
         _catch_up(self)
-        self.mode.record.observe(x, y)
-        add_outer(self.gram, 1.0, x)
+        self.mode.record.observe(seen)
+        add_outer(self.gram, 1.0, seen.x)
         self.n += 1
-        if self.schedule.due(x):
+        if self.schedule.due(seen.x):
             self.refit()
 
     @method

@@ -6,15 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcs import _checks
+from fastcs._loss.gaussian import GaussianStream
+from fastcs._loss.history import LikelihoodStream
 from fastcs._numba import State
-from fastcs.engine.agents import RecordAgent, SetAgent
-from fastcs.engine.ellipsoid_optimism import GaussianOptimist
-from fastcs.engine.gaussian import Moments
-from fastcs.engine.history import Record
-from fastcs.engine.optimism import Optimist
 from fastcs.families import Family, Gaussian, Logistic
-from fastcs.policies._arguments import multiplier, payoffs
-from fastcs.policies._softmax_optimism import SoftmaxOptimist
+from fastcs.policies._optimism.agents import RecordAgent, SetAgent
+from fastcs.policies._optimism.gaussian import GaussianOptimist
+from fastcs.policies._optimism.likelihood import Optimist
+from fastcs.policies._optimism.softmax import SoftmaxOptimist
+from fastcs.policies._parts.arguments import multiplier, payoffs
 from fastcs.policies.base import Policy
 from fastcs.rules import OFUGLB as OFUGLBRule
 from fastcs.rules import OFUL as OFULRule
@@ -49,10 +49,10 @@ class Optimistic(Policy):
         tol, radius_scale = _checks.number("tol", tol, 1e-10), multiplier(radius_scale)
         paid = payoffs(cs.family, rewards)
         self._agent: SetAgent
-        if isinstance(cs._stream, Moments):
+        if isinstance(cs._stream, GaussianStream):
             agent: SetAgent = GaussianOptimist(cs._stream, cs._new_region, radius_scale, bool(exact), tol)
         else:
-            assert isinstance(cs._stream, Record)
+            assert isinstance(cs._stream, LikelihoodStream)
             if paid:
                 agent = SoftmaxOptimist(cs._stream, cs._new_region, radius_scale, paid["rewards"])
             else:
@@ -77,7 +77,7 @@ class Optimistic(Policy):
 
     def _shared(self) -> list[State]:
         shared: list[State] = [
-            getattr(self._agent, name) for name in ("region", "compass") if hasattr(self._agent, name)
+            getattr(self._agent, name) for name in ("region", "sphere") if hasattr(self._agent, name)
         ]
         return shared + list(self._cs._stream.parts().values()) if "cs" in self._settings() else shared
 

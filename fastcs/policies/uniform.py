@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from fastcs import _checks
+from fastcs._math.linalg import combine, dot
+from fastcs._math.random import Random, normals
 from fastcs._numba import Vector, method
 from fastcs._numba.lanes import zeros
-from fastcs.engine.agents import first_copy
-from fastcs.engine.interfaces import Agent
-from fastcs.engine.linalg import combine, dot
-from fastcs.engine.random import Random, normals
+from fastcs.components.agent import Agent, first_copy
+from fastcs.components.observation import Observation
 from fastcs.families import Family, Logistic
-from fastcs.policies._arguments import common
+from fastcs.policies._parts.arguments import common
 from fastcs.policies.base import Policy
 
 
@@ -48,7 +48,7 @@ class _Agent(Agent):
         self.rng, self.arm = Random(np.random.SeedSequence(seed)), zeros(dim)
 
     @method
-    def observe(self, x: Vector, y: float) -> None:
+    def observe(self, seen: Observation) -> None:
         self.n += 1
 
     @method

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 from fastcs import _checks
-from fastcs.engine.interfaces import Threshold
+from fastcs.components.threshold import Threshold
 from fastcs.families import Family, Gaussian
 
 

@@ -2,10 +2,11 @@
 
 import math
 
-from fastcs._numba import Vector, method
-from fastcs.engine.interfaces import Threshold
+from fastcs._math.regression import Regression, regress
+from fastcs._numba import method
+from fastcs.components.observation import Observation
+from fastcs.components.threshold import Threshold
 from fastcs.families import Family
-from fastcs.forecasters.regression import Regression, regress
 from fastcs.rules.base import Rule, has_known_sigma
 
 
@@ -33,5 +34,5 @@ class Ellipsoid(Threshold):
         self.sigma, self.norm_bound, self.penalty, self.absolute = sigma, norm_bound, penalty, -math.inf
 
     @method
-    def observe(self, x: Vector, y: float) -> None:
-        regress(self.fit, x, y)
+    def observe(self, seen: Observation) -> None:
+        regress(self.fit, seen.x, seen.y)

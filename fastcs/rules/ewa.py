@@ -3,12 +3,13 @@
 import math
 from dataclasses import dataclass
 
-from fastcs._numba import Vector, kernel, method
-from fastcs.engine.interfaces import Threshold
+from fastcs._math.regression import Regression, regress
+from fastcs._math.sums import value
+from fastcs._numba import kernel, method
+from fastcs.components.observation import Observation
+from fastcs.components.threshold import Threshold
 from fastcs.families import Family, Gaussian
-from fastcs.forecasters.gaussian import NormalPrior
-from fastcs.forecasters.regression import Regression, regress
-from fastcs.forecasters.tally import value
+from fastcs.families._forecasters.gaussian import NormalPrior
 from fastcs.rules.base import Rule, check_scale, known_sigma
 
 
@@ -46,8 +47,8 @@ class _EWA(Threshold):
     logits: int
 
     @method
-    def observe(self, x: Vector, y: float) -> None:
-        regress(self.fit, x, 0.0)
+    def observe(self, seen: Observation) -> None:
+        regress(self.fit, seen.x, 0.0)
 
     @method
     def settle(self, n: int, confidence: float) -> None:

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from fastcs._math.sums import value
 from fastcs._numba import kernel, method
-from fastcs.engine.interfaces import Threshold
+from fastcs.components.threshold import Threshold
 from fastcs.families import Family
-from fastcs.forecasters.tally import value
 from fastcs.rules.base import check_scale, known_sigma
 from fastcs.rules.ellipsoid import Ellipsoid, EllipsoidRule
 

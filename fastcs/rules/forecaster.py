@@ -12,13 +12,14 @@ import numpy as np
 from numba.extending import is_jitted
 
 from fastcs import _checks
+from fastcs._math.linalg import copy as copy_lanes
+from fastcs._math.sums import Sum, add, value
 from fastcs._numba import Vector, interpret, method
 from fastcs._numba.lanes import zeros
-from fastcs.engine.interfaces import Threshold
-from fastcs.engine.linalg import copy as copy_lanes
+from fastcs.components.observation import Observation
+from fastcs.components.threshold import Threshold
 from fastcs.families import Family, Gaussian, Logistic, Multinomial, Poisson
-from fastcs.forecasters.scores import Score, score
-from fastcs.forecasters.tally import Tally, add, value
+from fastcs.rules._scores import Score, score
 from fastcs.rules.base import Rule
 
 Function = Callable[..., Any] | None
@@ -87,7 +88,7 @@ class _PlugIn(Threshold):
     rows: int
     forecasts: bool  # as opposed to a regret bound
     score: Score
-    loss: Tally
+    loss: Sum
     owed: float  # the loss of a row whose `update` failed
     bound: float  # on the regret
     x: Vector  # the user's copy of the row
@@ -96,7 +97,7 @@ class _PlugIn(Threshold):
 
     def __init__(self, rule: Forecaster, family: Family, dim: int) -> None:
         self.rule, self.dim, self.forecasts = rule, dim, rule.predict is not None
-        self.score, self.loss, self.owed = score(family), Tally(), -math.inf
+        self.score, self.loss, self.owed = score(family), Sum(), -math.inf
         self.x, self.forecast = zeros(dim), np.zeros(family.logits + 2)  # room to notice one number too many
 
     @method
@@ -109,7 +110,8 @@ class _PlugIn(Threshold):
         return 0.0
 
     @method
-    def observe(self, x: Vector, y: float) -> None:
+    def observe(self, seen: Observation) -> None:
+        x, y = seen.x, seen.y
         if self.forecasts:
             copy_lanes(self.x, x)
             self.ask()

@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass
 
 from fastcs._checks import SCALES
-from fastcs.engine.interfaces import Threshold
+from fastcs.components.threshold import Threshold
 from fastcs.families import Family, Gaussian, Logistic, Multinomial, Poisson
-from fastcs.forecasters.gaussian import FlatPrior, NormalPrior, UnknownSigma
-from fastcs.forecasters.logistic import LogisticFilter
-from fastcs.forecasters.multinomial import MultinomialFilter
-from fastcs.forecasters.poisson import PoissonFilter
+from fastcs.families._forecasters.gaussian import FlatPrior, NormalPrior, UnknownSigma
+from fastcs.families._forecasters.logistic import LogisticFilter
+from fastcs.families._forecasters.multinomial import MultinomialFilter
+from fastcs.families._forecasters.poisson import PoissonFilter
 from fastcs.rules.base import Rule
 
 

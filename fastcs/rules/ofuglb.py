@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastcs._math.linalg import add_outer, combine, dot
 from fastcs._numba import Matrix, Vector, kernel, method
 from fastcs._numba.lanes import WIDTH, largest, load, splat, zeros
-from fastcs.engine.interfaces import Threshold
-from fastcs.engine.linalg import add_outer, combine, dot
+from fastcs.components.observation import Observation
+from fastcs.components.threshold import Threshold
 from fastcs.families import Family, Gaussian, Logistic, Multinomial, Poisson
 from fastcs.rules.base import Rule, has_known_sigma
 
@@ -77,8 +78,8 @@ class _Multinomial(_OFUGLB):
     norms: float  # sum |x|
 
     @method
-    def observe(self, x: Vector, y: float) -> None:
-        self.norms += math.sqrt(dot(x, x))
+    def observe(self, seen: Observation) -> None:
+        self.norms += math.sqrt(dot(seen.x, seen.x))
 
     @method
     def log_lipschitz(self, n: int) -> float:
@@ -92,7 +93,8 @@ class _Poisson(_OFUGLB):
     weight: float  # 1/dispersion
 
     @method
-    def observe(self, x: Vector, y: float) -> None:
+    def observe(self, seen: Observation) -> None:
+        x, y = seen.x, seen.y
         norm = math.sqrt(dot(x, x))
         self.log_means = np.logaddexp(self.log_means, math.log(norm) + self.norm_bound * norm)
         combine(self.moment, 1.0, self.moment, y, x)
@@ -109,9 +111,9 @@ class _Gaussian(_OFUGLB):
     weight: float  # 1/sigma^2
 
     @method
-    def observe(self, x: Vector, y: float) -> None:
-        add_outer(self.gram, 1.0, x)
-        combine(self.moment, 1.0, self.moment, y, x)
+    def observe(self, seen: Observation) -> None:
+        add_outer(self.gram, 1.0, seen.x)
+        combine(self.moment, 1.0, self.moment, seen.y, seen.x)
 
     @method
     def log_lipschitz(self, n: int) -> float:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from fastcs._numba import kernel, method
-from fastcs.engine.interfaces import Threshold
+from fastcs.components.threshold import Threshold
 from fastcs.families import Family, Logistic, Multinomial
 from fastcs.rules.base import Rule
 

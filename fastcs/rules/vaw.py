@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from fastcs._numba import Vector, kernel, method
-from fastcs.engine.interfaces import Threshold
+from fastcs._math.regression import regress
+from fastcs._math.sums import value
+from fastcs._numba import kernel, method
+from fastcs.components.observation import Observation
+from fastcs.components.threshold import Threshold
 from fastcs.families import Family
-from fastcs.forecasters.regression import regress
-from fastcs.forecasters.tally import value
 from fastcs.rules.base import check_scale, known_sigma
 from fastcs.rules.ellipsoid import Ellipsoid, EllipsoidRule
 from fastcs.rules.ewa_ellipsoid import squared_radius as ewa_squared_radius
@@ -36,9 +37,9 @@ class _VAW(Ellipsoid):
     peak: float  # max |y|/sigma
 
     @method
-    def observe(self, x: Vector, y: float) -> None:
-        regress(self.fit, x, y)
-        self.peak = max(self.peak, abs(y) / self.sigma)
+    def observe(self, seen: Observation) -> None:
+        regress(self.fit, seen.x, seen.y)
+        self.peak = max(self.peak, abs(seen.y) / self.sigma)
 
     @method
     def settle(self, n: int, confidence: float) -> None:

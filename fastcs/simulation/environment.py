@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcs import _checks
+from fastcs._math.tolerances import LARGEST_ENTRY
 from fastcs.arms import ArmSet, Custom
 from fastcs.arms.infinite import Infinite
-from fastcs.engine.interfaces import LARGEST_ENTRY, Agent, longest_row
+from fastcs.components.agent import Agent
+from fastcs.components.learner import longest_row
 from fastcs.families import Family, Logistic, Multinomial
-from fastcs.policies._arguments import payoffs
+from fastcs.policies._parts.arguments import payoffs
 from fastcs.policies.base import Policy
 from fastcs.simulation.oracle import Oracle, SoftmaxOracle
 

@@ -2,13 +2,15 @@
 
 import math
 
+from fastcs._math.linalg import dot
+from fastcs._math.random import Random, uniforms
 from fastcs._numba import Indices, Matrix, State, Vector, method
 from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import first, row
 from fastcs.arms.base import Source
-from fastcs.engine.interfaces import Agent, acceptable_outcome
-from fastcs.engine.linalg import dot
-from fastcs.engine.random import Random, uniforms
+from fastcs.components.agent import Agent
+from fastcs.components.learner import acceptable_outcome
+from fastcs.components.observation import Observation
 from fastcs.simulation.oracle import Oracle, pick
 
 
@@ -81,7 +83,7 @@ class Loop(State):
                 self.due += self.batch
                 while self.delivered < self.played - self.delay:
                     work = poll(work + agent.effort)
-                    agent.observe(row(self.waiting, self.tail), self.waiting_outcomes[self.tail])
+                    agent.observe(Observation(row(self.waiting, self.tail), self.waiting_outcomes[self.tail]))
                     self.tail = self.tail + 1 if self.tail + 1 < ring else 0
                     self.delivered += 1
                 self.covered = self.covered and agent.covers()

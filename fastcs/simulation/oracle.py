@@ -4,12 +4,11 @@ import math
 
 import numpy as np
 
+from fastcs._math.elementary import exp
+from fastcs._math.linalg import dot, project
 from fastcs._numba import Matrix, State, Vector, inline, interpret, method
 from fastcs._numba.lanes import WIDTH, Lanes, iota, largest, load, maximum, row, splat, store, where, zeros
-from fastcs.engine.elementary import exp
-from fastcs.engine.interfaces import Sampler
-from fastcs.engine.linalg import dot
-from fastcs.engine.scan import project
+from fastcs.components.loss import Sampler
 
 
 class Oracle(State):

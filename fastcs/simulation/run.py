@@ -11,9 +11,9 @@ import numpy as np
 
 from fastcs._chunks import chunks
 from fastcs._learner import Updatable
+from fastcs._math.random import Random
 from fastcs._numba.lanes import zeros
 from fastcs._persistent import Contents, export, restore
-from fastcs.engine.random import Random
 from fastcs.policies.base import Policy
 from fastcs.simulation.environment import Environment, Seeds
 from fastcs.simulation.loop import Loop

@@ -12,11 +12,11 @@ import numba
 import numpy as np
 
 from fastcs import _checks
+from fastcs._loss.history import History
 from fastcs._numba.lanes import padded
 from fastcs.arms import Fresh
 from fastcs.arms.base import MAX_ROUNDS
 from fastcs.arms.infinite import Infinite
-from fastcs.engine.history import History
 from fastcs.policies.base import Policy
 from fastcs.policies.custom import PythonPolicy, adapt
 from fastcs.simulation.checkpoint import Checkpoint

@@ -2,13 +2,9 @@
 
 import math
 
-from fastcs._numba import Matrix, Tensor, Vector, method
-from fastcs._numba.interrupts import poll
-from fastcs._numba.lanes import WIDTH, load, row, sqrt, store, zeros
-from fastcs.engine.agents import best, first_copy
-from fastcs.engine.history import BLOCK
-from fastcs.engine.interfaces import Agent
-from fastcs.engine.linalg import (
+from fastcs._loss.history import BLOCK
+from fastcs._loss.scan import Scan, poll_block
+from fastcs._math.linalg import (
     add_outer,
     add_products,
     combine,
@@ -17,17 +13,23 @@ from fastcs.engine.linalg import (
     fill,
     from_white,
     gather,
+    in_ball,
     inverse_forms,
     invert,
     poll_arms,
+    project,
     to_white,
 )
-from fastcs.engine.newton import Newton
-from fastcs.engine.prover import confine, in_ball
-from fastcs.engine.scan import Scan, poll_block, project
+from fastcs._numba import Matrix, Tensor, Vector, method
+from fastcs._numba.interrupts import poll
+from fastcs._numba.lanes import WIDTH, load, row, sqrt, store, zeros
+from fastcs._solvers.newton import Newton
+from fastcs._solvers.prover import confine
+from fastcs.components.agent import Agent, best, first_copy
+from fastcs.components.observation import Observation
 from fastcs.families import Logistic
-from fastcs.policies._arguments import common, multiplier
-from fastcs.policies._fits import Mode
+from fastcs.policies._parts.arguments import common, multiplier
+from fastcs.policies._parts.fits import Mode
 from fastcs.policies.base import Policy
 from fastcs.policies.ofulog.radius import gamma, ridge
 
@@ -72,7 +74,7 @@ class _Decrement(Newton):
     def measure(self) -> None:
         """The value alone, leaving g and H in the model."""
         model = self.model
-        self.scan.measure(model, 0, self.scan.frame.history.size)
+        self.scan.measure(model, 0, self.scan.coordinates.history.size)
         combine(model.gradient, 1.0, model.gradient, self.ridge, model.point)
         for i in range(len(model.hessian)):
             model.hessian[i, i] += self.ridge
@@ -85,7 +87,13 @@ class _Decrement(Newton):
     def evaluate(self, tolerance: float) -> None:
         """The gradient is g - T u / 2, and the Hessian H - T + T H^-1 T - Q / 2: without Q, if that is not convex."""
         self.measure()
-        model, scan, sums, H, history = self.model, self.scan, self.sums, self.model.hessian, self.scan.frame.history
+        model, scan, sums, H, history = (
+            self.model,
+            self.scan,
+            self.sums,
+            self.model.hessian,
+            self.scan.coordinates.history,
+        )
         dim = history.dim
         for i in range(2 * dim):
             fill(row(sums, i), 0.0)
@@ -178,8 +186,8 @@ class _Agent(Agent):
         self.climber = _Decrement(self.mode.scan, dim, norm_bound)
 
     @method
-    def observe(self, x: Vector, y: float) -> None:
-        self.mode.record.observe(x, y)
+    def observe(self, seen: Observation) -> None:
+        self.mode.record.observe(seen)
         self.n += 1
 
     @method

@@ -3,15 +3,16 @@
 import math
 from dataclasses import dataclass
 
+from fastcs._math.linalg import add_outer, combine, dot, form
 from fastcs._numba import Matrix, Vector, method
 from fastcs._numba.lanes import zeros
-from fastcs.engine.interfaces import Threshold
-from fastcs.engine.linalg import add_outer, combine, dot, form
-from fastcs.engine.optimism import Optimist
-from fastcs.engine.screen import Screen
-from fastcs.engine.solver import Solver
+from fastcs._sets.screen import Screen
+from fastcs._solvers.solver import Solver
+from fastcs.components.observation import Observation
+from fastcs.components.threshold import Threshold
 from fastcs.families import Family, Logistic
-from fastcs.policies._arguments import common
+from fastcs.policies._optimism.likelihood import Optimist
+from fastcs.policies._parts.arguments import common
 from fastcs.policies.ofulog.radius import gamma, ridge
 from fastcs.policies.optimistic import Named
 from fastcs.rules.base import Rule
@@ -62,9 +63,9 @@ class _Threshold(Threshold):
     slope: Vector  # the loss's gradient at 0
 
     @method
-    def observe(self, x: Vector, y: float) -> None:
-        add_outer(self.gram, 1.0, x)
-        combine(self.slope, 1.0, self.slope, 0.5 - y, x)
+    def observe(self, seen: Observation) -> None:
+        add_outer(self.gram, 1.0, seen.x)
+        combine(self.slope, 1.0, self.slope, 0.5 - seen.y, seen.x)
 
     @method
     def settle(self, n: int, confidence: float) -> None:
@@ -89,4 +90,4 @@ class _Screen(Screen):
         z = S / length * math.sqrt(abs(form(self.sums.gram, x)) / max(n, 1))
         top = n * (z / 2 + math.log1p(math.exp(-z))) + solver.penalty * S * S / 2
         top = top * (1 + 1e-6) + S / length * dot(self.sums.slope, x)
-        return S * length if top <= solver.level_low and not solver.frame.whitened else -math.inf
+        return S * length if top <= solver.level_low and not solver.coordinates.whitened else -math.inf

@@ -1,0 +1,47 @@
+"""An ellipsoid that holds every row, and so also their span."""
+
+import math
+
+import numpy as np
+
+from fastcs._loss.history import BLOCK, History
+from fastcs._math.linalg import combine, dot
+from fastcs._math.triangular import insert, whiten
+from fastcs._numba import Matrix, State, Vector, method
+from fastcs._numba.interrupts import poll
+from fastcs._numba.lanes import zeros
+
+_STRETCH = 1.1
+
+
+class Enclosure(State):
+    """It starts as a ball of the given radius, and stretches just enough to reach each row that falls well outside it.
+
+    So it changes only about dim x log(range of the data) times, and does not depend on the columns' units.
+    """
+
+    history: History
+    seen: int
+    stretches: int
+    factor: Matrix  # the ellipsoid is factor^T (unit ball)
+    x: Vector
+    z: Vector
+
+    def __init__(self, history: History, radius: float) -> None:
+        self.history, self.factor = history, zeros(history.dim, history.dim)
+        self.x, self.z = zeros(2, history.dim)
+        np.fill_diagonal(self.factor, radius)
+
+    @method
+    def update(self) -> None:
+        history, work = self.history, 0
+        for i in range(self.seen, history.size):
+            work = poll(work + 100 + 2 * history.dim * history.dim)
+            for j in range(history.dim):
+                self.x[j] = history.blocks[i // BLOCK, j, i % BLOCK]
+            length = dot(self.z, self.z) if whiten(self.z, self.factor, self.x) else math.inf
+            if length > _STRETCH**2:
+                combine(self.x, math.sqrt(1 - 1 / length), self.x, 0.0, self.x)
+                insert(self.factor, self.x)
+                self.stretches += 1
+            self.seen = i + 1

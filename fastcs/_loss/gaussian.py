@@ -1,0 +1,44 @@
+"""All that a Gaussian likelihood needs of its rows."""
+
+import math
+
+import numpy as np
+
+from fastcs._math.triangular import insert
+from fastcs._numba import Matrix, Vector, method
+from fastcs._numba.lanes import zeros
+from fastcs.components.observation import Observation
+from fastcs.components.stream import Stream, count_row
+from fastcs.components.threshold import Threshold
+
+
+class GaussianStream(Stream):
+    """The stream of a Gaussian sequence. RSS(theta) = |R theta - z|^2 + r^2, where factor = [[R, z], [0, r]]."""
+
+    lasting = (*Stream.lasting, "factor", "size")
+    variance: float  # 0 if unknown
+    constant: float
+    size: float  # sum y^2
+    factor: Matrix
+    entry: Vector
+
+    def __init__(
+        self, sigma: float | None, threshold: Threshold, dim: int, outcomes: tuple[float, float, bool]
+    ) -> None:
+        super().__init__(dim, outcomes)
+        self.threshold, self.factor, self.entry = threshold, zeros(dim + 1, dim + 1), zeros(dim + 1)
+        if sigma is not None:
+            self.variance, self.constant = sigma**2, math.log(2 * math.pi * sigma**2) / 2
+            np.fill_diagonal(self.factor[:dim], sigma * math.sqrt(threshold.penalty))
+
+    @method
+    def observe(self, seen: Observation) -> None:
+        x, y = seen.x, seen.y
+        self.threshold.observe(seen)
+        for j in range(self.dim):
+            self.entry[j] = x[j]
+        self.entry[self.dim] = y
+        insert(self.factor, self.entry)
+        self.size += y * y
+        count_row(self, y)
+        self.offset = self.n * self.constant

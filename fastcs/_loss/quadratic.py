@@ -1,0 +1,23 @@
+"""The loss near one point, with error bars."""
+
+from fastcs._numba import Matrix, State, Vector
+from fastcs._numba.lanes import zeros
+
+
+class Quadratic(State):
+    """The loss near a point. For any v, the true value, slope and curvature along v differ from these by at most
+
+    error,  sqrt(slope_error v^T remainder v)  and  v^T remainder v.
+    """
+
+    point: Vector
+    value: float
+    gradient: Vector
+    hessian: Matrix
+    error: float  # if it is 0, so are the other two
+    slope_error: float
+    remainder: Matrix
+
+    def __init__(self, size: int) -> None:
+        self.point, self.gradient = zeros(size), zeros(size)
+        self.hessian, self.remainder = zeros(size, size), zeros(size, size)

@@ -1,0 +1,37 @@
+"""The loss of a single row."""
+
+from fastcs._numba import Matrix, State, Vector, inline
+from fastcs._numba.lanes import splat, store, zeros
+from fastcs.components.loss import Loss
+
+
+class Row(State):
+    link: Loss
+    dim: int
+    z: Matrix
+    terms: Matrix  # column 0 is as `Loss.terms` gives it
+    outcome: Vector
+    ones: Vector
+
+    def __init__(self, link: Loss, dim: int) -> None:
+        K = link.logits
+        self.link, self.dim, self.z, self.terms = link, dim, zeros(K, 1), zeros(1 + K + K * (K + 1) // 2, 1)
+        self.outcome, self.ones = zeros(1), zeros(1) + 1
+
+
+@inline
+def logit(theta: Vector, x: Vector, k: int, dim: int) -> float:
+    result = 0.0
+    for j in range(dim):
+        result += theta[k * dim + j] * x[j]
+    return result
+
+
+@inline
+def row_loss(row: Row, theta: Vector, x: Vector, y: float) -> float:
+    """Fill in `terms`, and return the loss."""
+    for k in range(len(row.z)):
+        store(row.z, k, 0, splat(logit(theta, x, k, row.dim)))
+    store(row.outcome, 0, splat(y))
+    row.link.terms(row.z, row.outcome, row.ones, 1, row.terms)
+    return row.terms[0, 0]

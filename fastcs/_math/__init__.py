@@ -1,0 +1,1 @@
+"""Linear algebra, elementary functions, random numbers and tolerances."""

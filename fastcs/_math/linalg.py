@@ -1,0 +1,319 @@
+"""Dense algebra on small arrays whose last axis is padded with zeros to whole lanes (`lanes.zeros`)."""
+
+import math
+
+import numpy as np
+
+from fastcs._math.tolerances import ROUNDING
+from fastcs._numba import Matrix, Tensor, Vector, inline, kernel
+from fastcs._numba.interrupts import poll
+from fastcs._numba.lanes import WIDTH, Lanes, add_tile, iota, load, row, splat, store, total, where
+
+PIVOT_FLOOR = 1e-14  # relative to the diagonal entry; a smaller pivot is rounding error
+_SQUARINGS = 7
+
+
+@inline
+def dot(a: Vector, b: Vector) -> float:
+    sums = load(a, 0) * load(b, 0)
+    for j in range(WIDTH, len(a), WIDTH):
+        sums += load(a, j) * load(b, j)
+    return total(sums)
+
+
+@inline
+def dots(x: Vector, columns: Matrix, s: int) -> Lanes:
+    """x times each of the columns from s on."""
+    sums = splat(0.0)
+    for j in range(len(columns)):
+        sums += x[j] * load(columns, j, s)
+    return sums
+
+
+@inline
+def weighted(metric: Vector, a: Vector, b: Vector) -> float:
+    """sum metric a b."""
+    sums = splat(0.0)
+    for j in range(0, len(a), WIDTH):
+        sums += load(metric, j) * load(a, j) * load(b, j)
+    return total(sums)
+
+
+@inline
+def distance(a: Vector, b: Vector) -> float:
+    sums = splat(0.0)
+    for j in range(0, len(a), WIDTH):
+        sums += (load(a, j) - load(b, j)) * (load(a, j) - load(b, j))
+    return math.sqrt(total(sums))
+
+
+@inline
+def trace(A: Matrix) -> float:
+    result = 0.0
+    for i in range(len(A)):
+        result += A[i, i]
+    return result
+
+
+@inline
+def fill(out: Vector, value: float) -> None:
+    """Set every entry, the padding too."""
+    for j in range(0, len(out), WIDTH):
+        store(out, j, splat(value))
+
+
+@inline
+def copy(out: Vector, a: Vector) -> None:
+    for j in range(0, len(out), WIDTH):
+        store(out, j, load(a, j))
+
+
+@inline
+def combine(out: Vector, s: float, a: Vector, t: float, b: Vector) -> None:
+    """out = s a + t b. `out` may be `a` or `b`."""
+    for j in range(0, len(out), WIDTH):
+        store(out, j, s * load(a, j) + t * load(b, j))
+
+
+@inline
+def apply(out: Vector, A: Matrix, x: Vector) -> None:
+    """out = A^T x, which is A x for a symmetric A. `x` needs no padding, and must not be `out`."""
+    for j in range(0, len(out), WIDTH):
+        sums = splat(0.0)
+        for i in range(len(A)):
+            sums += x[i] * load(A, i, j)
+        store(out, j, sums)
+
+
+@inline
+def form(A: Matrix, x: Vector) -> float:
+    """x^T A x."""
+    result = splat(0.0)
+    for j in range(0, len(x), WIDTH):
+        sums = splat(0.0)
+        for i in range(len(A)):
+            sums += x[i] * load(A, i, j)
+        result += sums * load(x, j)
+    return total(result)
+
+
+@inline
+def add_outer(A: Matrix, weight: float, x: Vector) -> None:
+    """A += weight x x^T: the rank-one update of a Gram matrix."""
+    for j in range(0, len(x), WIDTH):
+        scaled = weight * load(x, j)
+        for i in range(len(A)):
+            store(A, i, j, load(A, i, j) + x[i] * scaled)
+
+
+@inline
+def lifted(size: int) -> float:
+    """The share of itself by which `invert` raises a diagonal entry."""
+    return PIVOT_FLOOR + 2e-16 * size
+
+
+@kernel
+def invert(root: Tensor, A: Matrix, shift: float, diagonal: Vector) -> bool:
+    """Invert M = A + shift diag(diagonal) as C^T C, where C is the inverse of its Cholesky factor: root = [C, C^T].
+
+    Unlike a product with the inverse itself, one with C keeps the rounding of a nearly flat direction out of the
+    others. The diagonal is raised by its rounding error, so that a singular A stays definite. Returns False if
+    a pivot is clearly negative.
+    """
+    C, (_, size, width) = row(root, 0), root.shape
+    lift = lifted(size)
+    for i in range(size):
+        for j in range(0, width, WIDTH):
+            store(
+                C, i, j, load(A, i, j) + where(abs(iota() + (j - i)) < 0.5, shift * diagonal[i] + lift * A[i, i], 0.0)
+            )
+    definite, work = True, 0
+    for k in range(size):  # elimination on [M, I], with the left of each row holding what I has become
+        work = poll(work + size * width)
+        scale = abs(A[k, k]) + shift * diagonal[k]
+        definite &= C[k, k] >= -1e-6 * scale
+        inverse = 1.0 / max(C[k, k], 0.1 * PIVOT_FLOOR * scale + 1e-200)
+        home = k - k % WIDTH
+        for step in range(WIDTH, width + WIDTH, WIDTH):
+            j = home + step - (width if home + step >= width else 0)  # column k's own lanes go last
+            place = iota() + (j - k)
+            pivot_row = where(abs(place) < 0.5, 1.0, load(C, k, j))
+            for i in range(k + 1, size):
+                store(C, i, j, where(abs(place) < 0.5, 0.0, load(C, i, j)) - (C[i, k] * inverse) * pivot_row)
+            store(C, k, j, where(place < 0.5, math.sqrt(inverse) * pivot_row, 0.0))
+        for j in range(k + 1):
+            root[1, j, k] = C[k, j]
+    return definite
+
+
+@inline
+def to_white(out: Vector, root: Tensor, x: Vector) -> None:
+    """out = C x, whose length is the norm of x in M's inverse."""
+    apply(out, row(root, 1), x)
+
+
+@inline
+def from_white(out: Vector, root: Tensor, z: Vector) -> None:
+    """out = C^T z. After `to_white`, that solves M out = x."""
+    apply(out, row(root, 0), z)
+
+
+@inline
+def inverse_form(root: Tensor, x: Vector) -> float:
+    """x^T M^-1 x."""
+    result, size = splat(0.0), root.shape[1]
+    for j in range(0, len(x), WIDTH):
+        sums = splat(0.0)
+        for i in range(min(size, j + WIDTH)):
+            sums += x[i] * load(root, 1, i, j)
+        result += sums * sums
+    return total(result)
+
+
+@inline
+def inverse_forms(root: Tensor, columns: Matrix, s: int) -> Lanes:
+    """x^T M^-1 x for each of the columns x from s on."""
+    result = splat(0.0)
+    for i in range(root.shape[1]):
+        sums = splat(0.0)
+        for j in range(i + 1):
+            sums += root[0, i, j] * load(columns, j, s)
+        result += sums * sums
+    return result
+
+
+@inline
+def poll_arms(work: int, size: int) -> int:
+    """`poll`, in a loop that takes lanes of arms through a triangular matrix of this size."""
+    return poll(work + WIDTH * size * size)
+
+
+@inline
+def inverse_trace(root: Tensor) -> float:
+    result = splat(0.0)
+    for i in range(root.shape[1]):
+        for j in range(0, i + 1, WIDTH):
+            result += load(root, 0, i, j) * load(root, 0, i, j)
+    return total(result)
+
+
+@inline
+def inverse_error(root: Tensor, A: Matrix) -> float:
+    """A bound on the share of M that comes from raising A's diagonal, or from as much again of damping or rounding."""
+    return 2 * lifted(len(A)) * abs(trace(A)) * inverse_trace(root)
+
+
+@inline
+def copy_root(out: Tensor, first: int, root: Tensor) -> None:
+    """out[first : first + 2] = root."""
+    for half in range(2):
+        for i in range(root.shape[1]):
+            copy(row(out, first + half, i), row(root, half, i))
+
+
+@kernel
+def add_products(C: Matrix, A: Matrix, rows: int, B: Matrix, columns: int, length: int, lower: bool) -> None:
+    """C[i, j] += A[i, :length] . B[j, :length] for i < rows and j < columns, or only for j <= i if `lower`.
+
+    It works in tiles of two by four, so entries next to those asked for receive rubbish; C needs an even height.
+    """
+    for i in range(0, rows, 2):
+        a0, a1 = row(A, i), row(A, min(i + 1, rows - 1))
+        for j in range(0, min(i + 2, columns) if lower else columns, 4):
+            j1, j2, j3 = min(j + 1, columns - 1), min(j + 2, columns - 1), min(j + 3, columns - 1)
+            add_tile(C, i, j, length, a0, a1, row(B, j), row(B, j1), row(B, j2), row(B, j3))
+
+
+@kernel
+def top_singular_square(A: Matrix, size: int, spare: Matrix) -> float:
+    """An upper bound on the largest eigenvalue of A A^T: the 128th root of the trace of its 128th power.
+
+    That is at most size^(1/128) times too large. Both matrices are overwritten, and need an even height.
+    """
+    result, power, work = 1.0, 0, 0
+    while True:
+        square = 0.0
+        for i in range(size):
+            square += dot(row(A, i), row(A, i))
+        root = square
+        for _ in range(power):
+            root = math.sqrt(root)
+        result *= root
+        if power == _SQUARINGS or not 0 < square < math.inf:
+            return result
+        for i in range(size):
+            fill(row(spare, i), 0.0)
+        for first in range(0, size, 64):
+            work = poll(work + 64 * size * size)
+            add_products(spare[first:], A[first:], min(64, size - first), A, min(first + 64, size), A.shape[1], False)
+        scale, power = 1 / square, power + 1
+        for i in range(size):
+            for j in range(i + 1):
+                A[i, j] = A[j, i] = scale * spare[i, j]
+
+
+@inline
+def gather(out: Vector, columns: Matrix, dim: int, place: int) -> None:
+    for j in range(dim):
+        out[j] = columns[j, place]
+
+
+@inline
+def rotate(a: Vector, b: Vector, cosine: float, sine: float) -> None:
+    """(a, b) = (cosine a + sine b, cosine b - sine a)."""
+    for j in range(0, len(a), WIDTH):
+        u, v = load(a, j), load(b, j)
+        store(a, j, cosine * u + sine * v)
+        store(b, j, cosine * v - sine * u)
+
+
+@kernel
+def orthogonalise(A: Matrix, V: Matrix) -> None:
+    """Rotate the rows of A until they are orthogonal, and V's rows with them (one-sided Jacobi).
+
+    From V = I, V's rows end as the eigenvectors of A A^T, and the squared norms of A's rows as its eigenvalues. Small
+    ones keep their relative accuracy however A's rows are scaled.
+    """
+    work = 0
+    for _ in range(60):
+        settled = True
+        for i in range(len(A)):
+            work = poll(work + 8 * i * A.shape[1])
+            for j in range(i):
+                a, b = row(A, i), row(A, j)
+                aa, bb, ab = dot(a, a), dot(b, b), dot(a, b)
+                if ab * ab > 1e-30 * aa * bb and aa * bb > 1e-280:
+                    settled = False
+                    ratio = (aa - bb) / (2 * ab)
+                    tangent = math.copysign(1.0, ratio) / (abs(ratio) + math.hypot(1.0, ratio))
+                    cosine = 1 / math.sqrt(1 + tangent * tangent)
+                    rotate(a, b, cosine, cosine * tangent)
+                    rotate(row(V, i), row(V, j), cosine, cosine * tangent)
+        if settled:
+            return
+
+
+@inline
+def in_ball(theta: Vector, radius: float) -> bool:
+    return math.sqrt(dot(theta, theta)) <= radius * (1 + 10 * ROUNDING)
+
+
+@inline
+def project(out: Vector, columns: Matrix, point: Vector, offset: int, dim: int, length: int) -> None:
+    """out[s] = point[offset : offset + dim] . columns[:dim, s]."""
+    whole = length & -(4 * WIDTH)
+    for s in range(0, whole, 4 * WIDTH):
+        a = b = c = d = splat(0.0)
+        for j in range(dim):
+            entry = splat(point[np.uint64(offset + j)])
+            a, b = a + entry * load(columns, j, s), b + entry * load(columns, j, s + WIDTH)
+            c, d = c + entry * load(columns, j, s + 2 * WIDTH), d + entry * load(columns, j, s + 3 * WIDTH)
+        store(out, s, a)
+        store(out, s + WIDTH, b)
+        store(out, s + 2 * WIDTH, c)
+        store(out, s + 3 * WIDTH, d)
+    for s in range(whole, length, WIDTH):
+        sums = splat(0.0)
+        for j in range(dim):
+            sums += point[offset + j] * load(columns, j, s)
+        store(out, s, sums)

@@ -1,0 +1,58 @@
+"""Recursive least squares in square-root form."""
+
+import math
+
+import numpy as np
+
+from fastcs._math.sums import Sum, add
+from fastcs._math.triangular import insert, whiten
+from fastcs._numba import Matrix, State, Vector, kernel, method
+from fastcs._numba.lanes import zeros
+
+
+class RunningFit(State):
+    """A fit that is updated row by row. Its information H never falls."""
+
+    @method
+    def whiten(self, out: Vector, x: Vector) -> None:
+        """Fill in a vector, linear in x, whose squared length is x^T H^-1 x."""
+
+
+class Regression(RunningFit):
+    """The fit of y on x with a ridge, which may be 0. G is the sum of x x^T."""
+
+    lasting = ("factor",)
+    factor: Matrix  # [R, z, 0], with R^T R = G + ridge I and R^T z = sum y x
+    squares: Sum  # min_c [sum (y - x.c)^2 + ridge |c|^2]
+    log_det: Sum  # sum log(1 + leverage), which is log det(I + G/ridge)
+    work: Vector
+
+    def __init__(self, dim: int, ridge: float) -> None:
+        self.factor, self.work = zeros(dim, dim + 2), zeros(dim + 2)
+        np.fill_diagonal(self.factor, math.sqrt(ridge))
+        self.squares, self.log_det = Sum(), Sum()
+
+    @method
+    def whiten(self, out: Vector, x: Vector) -> None:
+        whiten(out, self.factor, x)
+        for j in range(len(self.factor), len(out)):
+            out[j] = 0.0
+
+
+@kernel
+def regress(fit: Regression, x: Vector, y: float) -> bool:
+    """Take in a row. Returns False, and adds to neither sum, if x leaves the span of the ridge and the earlier rows."""
+    factor, work = fit.factor, fit.work
+    dim = len(factor)
+    for j in range(dim):
+        work[j] = x[j]
+    # The rotations leave c (y - prediction) in place of y, and their cosines' product c = (1 + leverage)^-1/2 after it.
+    work[dim], work[dim + 1] = y, 1.0
+    insert(factor, work)
+    for j in range(dim):
+        factor[j, dim + 1] = 0.0
+    if work[dim + 1] == 0.0:
+        return False
+    add(fit.squares, work[dim] * work[dim])
+    add(fit.log_det, -2 * math.log(work[dim + 1]))
+    return True

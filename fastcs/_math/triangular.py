@@ -1,0 +1,145 @@
+"""A triangular factor R of a Gram matrix, R^T R = sum x x^T, kept by rotations so that no accuracy is squared away.
+
+R is square with padded rows. It may be singular: a column that the earlier ones explain has an all-zero row.
+"""
+
+import math
+
+from fastcs._math.linalg import combine, fill, rotate
+from fastcs._math.tolerances import RANK_TOLERANCE
+from fastcs._numba import Matrix, Vector, kernel
+from fastcs._numba.interrupts import poll
+from fastcs._numba.lanes import WIDTH, iota, load, row, splat, store, total, where
+
+
+@kernel
+def _blur(R: Matrix, k: int) -> float:
+    """How far rounding R's columns could move x.n, for |R^-T x| = 1 and the null vector n of the missing pivot k."""
+    null, result = row(R, k), 0.0  # the empty row is borrowed
+    for j in range(k - 1, -1, -1):
+        value, size = R[j, k], 0.0
+        for i in range(j + 1, k):
+            value -= R[j, i] * null[i]
+        for i in range(j + 1):
+            size += R[i, j] * R[i, j]
+        null[j] = value / R[j, j] if R[j, j] != 0.0 else 0.0
+        result += abs(null[j]) * math.sqrt(size)
+    for j in range(k):
+        null[j] = 0.0
+    return 1e-14 * result
+
+
+@kernel
+def insert(R: Matrix, x: Vector) -> None:
+    """R^T R += x x^T, the rank-one Cholesky update. Overwrites x."""
+    for k in range(len(R)):
+        pivot, entry = R[k, k], x[k]
+        if pivot == 0.0:
+            size = 0.0
+            for i in range(k):
+                size += abs(R[i, k])
+            excess = abs(entry) - RANK_TOLERANCE * size - 1e-150  # smaller entries underflow when squared
+            if excess <= 0 or excess <= _blur(R, k):
+                x[k] = 0.0
+                continue
+        inverse = 1 / math.sqrt(pivot * pivot + entry * entry)
+        rotate(row(R, k), x, pivot * inverse, entry * inverse)
+        x[k] = 0.0
+
+
+@kernel
+def _reflect(out: Matrix, R: Matrix, k: int, rows: Matrix, count: int, column: Vector) -> None:
+    """Fold column k of some rows into row k of R, which is written to `out`, and leave the rest in those rows.
+
+    A reflection treats each column alike whatever its scale.
+    """
+    pivot, square = R[k, k], 0.0
+    for i in range(count):
+        column[i] = rows[i, k]
+        square += column[i] * column[i]
+    length = math.sqrt(pivot * pivot + square)
+    inverse, mirror = 1 / length, 1 / (pivot + length)
+    for j in range(k - k % WIDTH, R.shape[1] if length != 0 else 0, WIDTH):
+        place = iota() + (j - k)
+        even, odd = pivot * load(R, k, j), splat(0.0)  # two sums, so that neither waits for the other
+        for i in range(0, count - 1, 2):
+            even, odd = even + column[i] * load(rows, i, j), odd + column[i + 1] * load(rows, i + 1, j)
+        if count % 2:
+            even += column[count - 1] * load(rows, count - 1, j)
+        new = where(place > 0.5, inverse * (even + odd), where(place > -0.5, length, 0.0))
+        step = where(place > 0.5, mirror * (load(R, k, j) + new), 0.0)
+        store(out, k, j, new)
+        for i in range(count):
+            store(rows, i, j, load(rows, i, j) - column[i] * step)
+
+
+@kernel
+def insert_rows(R: Matrix, rows: Matrix, count: int, column: Vector) -> None:
+    """`insert` the first rows of a matrix, which it overwrites. It is faster, but does not keep track of the rank."""
+    for k in range(len(R) if count else 0):
+        _reflect(R, R, k, rows, count, column)
+
+
+@kernel
+def add_ridge(out: Matrix, R: Matrix, ridge: float, spare: Matrix) -> None:
+    """out^T out = R^T R + ridge I, for a ridge above 0. Columns past the square are carried along, with no ridge.
+
+    It takes 2/3 size^3 operations. `out` must be triangular already; `spare` is one row taller than R.
+    """
+    work = 0
+    for k in range(len(R)):
+        work = poll(work + k * R.shape[1])
+        fill(row(spare, k), 0.0)
+        spare[k, k] = math.sqrt(ridge)
+        _reflect(out, R, k, spare, k + 1, row(spare, len(R)))
+
+
+@kernel
+def whiten(out: Vector, R: Matrix, x: Vector) -> bool:
+    """Solve R^T out = x, with zeros at missing pivots. Returns whether x lies in the span of R's rows.
+
+    Then |out| is the norm of x in the pseudo-inverse of R^T R. `out` must not be `x`.
+    """
+    combine(out, 1.0, x, 0.0, x)
+    spanned = True
+    for k in range(len(R)):
+        if R[k, k] != 0.0:
+            value = out[k] / R[k, k]
+            combine(out, 1.0, out, -value, row(R, k))
+            out[k] = value
+        else:
+            length = size = 0.0
+            for i in range(k):
+                length, size = length + out[i] * out[i], size + R[i, k] * R[i, k]
+            excess = abs(out[k]) - RANK_TOLERANCE * (abs(x[k]) + math.sqrt(length) * math.sqrt(size))
+            spanned = spanned and (excess <= 0 or excess <= math.sqrt(length) * _blur(R, k))
+            out[k] = 0.0
+    return spanned
+
+
+@kernel
+def unwhiten(out: Vector, R: Matrix, z: Vector) -> None:
+    """Solve R out = z, with zeros at missing pivots. `out` may be `z`."""
+    size = len(R)
+    whole = size - size % WIDTH
+    for k in range(size - 1, -1, -1):
+        value, edge = z[k], k - k % WIDTH + WIDTH
+        if edge < size:  # what lies beyond k's own lanes
+            sums = splat(0.0)
+            for j in range(edge, whole, WIDTH):
+                sums += load(R, k, j) * load(out, j)
+            for j in range(whole, size):
+                value -= R[k, j] * out[j]
+            value -= total(sums)
+        for j in range(min(edge, size) - 1, k, -1):  # the newest entry last, so that the rest need not wait for it
+            value -= R[k, j] * out[j]
+        out[k] = value / R[k, k] if R[k, k] != 0.0 else 0.0
+
+
+@kernel
+def log_determinant(R: Matrix) -> float:
+    """log det(R^T R)."""
+    result = 0.0
+    for k in range(len(R)):
+        result += 2 * math.log(R[k, k])
+    return result

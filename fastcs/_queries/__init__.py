@@ -1,0 +1,1 @@
+"""What a query means, whether Python or compiled code asks it."""

@@ -1,0 +1,1 @@
+"""Confidence sets, and the ellipsoids that enclose them or lie within."""

@@ -1,0 +1,137 @@
+"""Recent solves, kept for arms that come again: each gives a starting point, a bound near it, and a plane."""
+
+import math
+
+import numpy as np
+
+from fastcs._math.envelope import Envelope, clear, enter, highest
+from fastcs._math.linalg import apply, combine, copy, dot, fill, gather, project, to_white
+from fastcs._math.self_concordance import aimed_descent
+from fastcs._numba import Matrix, State, Tensor, Vector, method
+from fastcs._numba.lanes import WIDTH, load, row, store, zeros
+from fastcs._sets.screen import Screen
+from fastcs._solvers.cutting_planes import CuttingPlanes
+from fastcs._solvers.prover import ball_descent, confine, plain_vagueness
+from fastcs._solvers.solver import Solver
+
+_SLOTS, _MEMORY = 512, 2**26
+_SAME = 0.995  # the cosine above which a new solve replaces a kept one
+
+
+class CertificateCache(State):
+    """A solve's certificate stays valid as rows arrive, if its value and slope take them in: curvature only grows."""
+
+    solver: Solver
+    screen: Screen
+    next: int
+    cosine: float  # of the last match
+    estimate: float  # what the last `bound` would be if the loss were quadratic
+    directions: Envelope  # unit vectors in the screen's norm
+    planes: CuttingPlanes  # their slopes are the gradients of the loss
+    points: Matrix  # one solve a column
+    bottoms: Vector
+    inverses: Tensor  # C^T of `linalg.invert`; one solve a row from here on
+    details: Matrix  # multiplier, slope error, shrink, leverage, plain slope error
+    z: Matrix
+    terms: Matrix
+    outcomes: Vector
+    ones: Vector
+    slope: Vector
+    along: Vector
+    white: Vector
+    step: Vector
+
+    def __init__(self, screen: Screen) -> None:
+        solver = screen.solver
+        dim = solver.record.dim
+        slots = max(1, min(_SLOTS, _MEMORY // (8 * dim * dim)))
+        self.solver, self.screen, self.inverses, self.points = solver, screen, zeros(slots, dim, dim), zeros(dim, slots)
+        self.directions, self.planes = Envelope(dim, slots), CuttingPlanes(dim, slots)
+        self.bottoms, self.outcomes, self.ones = zeros(3, slots)
+        self.details, self.z, self.terms = np.zeros((slots, 5)), zeros(1, slots), zeros(3, slots)
+        self.slope, self.along, self.white, self.step = zeros(4, dim)
+        self.ones += 1
+
+    @method
+    def clear(self) -> None:
+        clear(self.directions)
+        clear(self.planes.envelope)
+        self.next = 0
+
+    @method
+    def add(self, x: Vector, y: float) -> None:
+        """Take in a row."""
+        dim, planes = len(self.points), self.planes.envelope
+        project(row(self.z, 0), self.points, x, 0, dim, planes.filled)
+        fill(self.outcomes, y)
+        self.solver.record.link.terms(self.z, self.outcomes, self.ones, planes.filled, self.terms)
+        for s in range(0, planes.filled, WIDTH):
+            loss, slope = load(self.terms, 0, s), load(self.terms, 1, s)
+            bottom, height = load(self.bottoms, s) + loss, load(planes.heights, s) + loss - slope * load(self.z, 0, s)
+            store(self.bottoms, s, bottom - 2e-16 * abs(bottom))
+            store(planes.heights, s, height - 4e-16 * (abs(height) + abs(bottom)))
+            for j in range(dim):
+                store(planes.columns, j, s, load(planes.columns, j, s) + x[j] * slope)
+
+    @method
+    def nearest(self, x: Vector) -> int:
+        """The solve whose direction is most like x, or -1 if there are none. Sets `cosine`."""
+        to_white(self.along, self.screen.inverse, x)
+        combine(self.along, 1 / math.sqrt(dot(self.along, self.along)), self.along, 0.0, x)
+        slot, self.cosine = highest(self.directions, self.along)
+        return slot
+
+    @method
+    def keep(self, x: Vector) -> None:
+        """Keep the solver's last iteration, which was for direction x and gave a certificate."""
+        solver, model, slot = self.solver, self.solver.model, self.nearest(x)
+        if not self.cosine > _SAME:
+            slot = self.next % len(self.inverses)
+            self.next = slot + 1
+        enter(self.directions, slot, self.along, 0.0)
+        for j in range(len(self.points)):
+            self.points[j, slot] = model.point[j]
+            copy(row(self.inverses, slot, j), row(solver.inverse, 1, j))
+        details = row(self.details, slot)
+        self.bottoms[slot], details[0], details[1] = solver.bottom, solver.multiplier, solver.vagueness
+        details[2], details[3], details[4] = solver.shrink, solver.leverage, plain_vagueness(solver)
+        enter(self.planes.envelope, slot, model.gradient, solver.tangent() if solver.round() else 0.0)
+
+    @method
+    def bound(self, x: Vector, slot: int) -> float:
+        """An upper bound on max x.theta, by the argument of `Prover.certify`. Sets `estimate` and `step`."""
+        W, details, centre = row(self.inverses, slot), row(self.details, slot), 0.0
+        gather(self.slope, self.planes.envelope.columns, len(W), slot)
+        for j in range(len(W)):
+            self.slope[j] += details[0] * self.solver.metric[j] * self.points[j, slot]
+            centre += x[j] * self.points[j, slot]
+        apply(self.along, W, x)
+        apply(self.white, W, self.slope)
+        room = self.solver.level_high - self.bottoms[slot]
+        tau = math.sqrt((dot(self.white, self.white) + 2 * room) / dot(self.along, self.along))
+        if not 0 < tau < math.inf:
+            self.estimate = -math.inf
+            return math.inf
+        combine(self.white, tau, self.along, -1.0, self.white)
+        a = math.sqrt(dot(self.white, self.white)) + details[1]
+        square = away = 0.0
+        for j in range(len(W)):
+            self.step[j] = dot(row(W, j), self.white)
+            square, away = square + self.step[j] ** 2, away + (self.points[j, slot] - self.screen.model.point[j]) ** 2
+        stride = details[2] * (details[2] * self.solver.reach * math.sqrt(square) + details[3] * details[1])
+        far = self.screen.extent + self.solver.reach * math.sqrt(away)
+        far = min(far, self.solver.far) if self.solver.ball < math.inf else far
+        gain, self.estimate = aimed_descent(a * details[2], details[3], far, stride), centre + (room + a * a / 2) / tau
+        if a * details[3] > 1 and self.solver.ball < math.inf:
+            combine(self.slope, tau, x, -1.0, self.slope)
+            gain = min(gain, ball_descent(self.solver, self.slope, details[0], details[4]))
+        return centre + (room + gain) / tau
+
+    @method
+    def start(self, out: Vector, slot: int) -> None:
+        """After `bound`: the kept point, moved by as much of its Newton step as can be trusted."""
+        square = dot(self.step, self.step)
+        share = min(1.0, 2 / (self.solver.reach * math.sqrt(square)))
+        for j in range(len(self.points)):
+            out[j] = self.points[j, slot] + (share * self.step[j] if square < math.inf else 0.0)
+        confine(self.solver, out)

@@ -1,0 +1,217 @@
+"""Ellipsoids outside and inside the set, kept current at dim^2 a row. Most decisions need nothing more."""
+
+import math
+
+from fastcs._loss.coordinates import covariates
+from fastcs._loss.history import BLOCK
+from fastcs._loss.quadratic import Quadratic
+from fastcs._loss.scan import poll_block
+from fastcs._math.linalg import (
+    add_outer,
+    combine,
+    copy,
+    dot,
+    dots,
+    form,
+    from_white,
+    inverse_error,
+    inverse_form,
+    inverse_forms,
+    invert,
+    poll_arms,
+    to_white,
+    weighted,
+)
+from fastcs._math.self_concordance import descent, extent, stiffness
+from fastcs._math.tolerances import ROUNDING
+from fastcs._numba import Matrix, State, Tensor, Vector, inline, method
+from fastcs._numba.lanes import WIDTH, largest, load, maximum, minimum, splat, sqrt, store, where, zeros
+from fastcs._solvers.prover import attain, confine
+from fastcs._solvers.solver import Solver
+
+
+class Screen(State):
+    """Expands the loss about an anchor, and bounds the rest by self-concordance.
+
+    The inverse is that of an earlier Hessian, which serves because the Hessian at a fixed point only grows.
+    """
+
+    solver: Solver
+    model: Quadratic  # at the anchor, without the penalty; `value` leaves out `added`
+    added: float
+    rounding: float  # the solver's allowance there, doubled for the rows to come; it covers the rounding of the logits
+    multiplier: float  # of the ball, which is mixed in to bound the directions that few rows span
+    shift: float  # multiplier + penalty, when last inverted
+    inverse: Tensor
+    growth: float  # the Hessian is at most 1 + growth times the one inverted
+    blur: float  # 1 + the inverse's rounding error
+    leverage: float  # the largest squared norm of a row in the inverse
+    step: Vector  # Newton's, reversed
+    decrement: float  # its length in the Hessian's norm
+    value: float  # loss + multiplier |anchor|^2 / 2
+    centre: Vector  # the outer ellipsoid is centre + radius inverse^(1/2) (unit ball)
+    radius: float
+    span: float  # no point of it is further than this from the anchor, in the norm of the matrix inverted
+    extent: float  # over the set, no logit is further than this from its value at the anchor
+    slope: Vector
+    spare: Vector
+    along: Vector
+    white: Vector
+
+    def __init__(self, solver: Solver) -> None:
+        dim = len(solver.model.hessian)
+        self.solver, self.model, self.inverse = solver, Quadratic(dim), zeros(2, dim, dim)
+        self.step, self.centre, self.slope, self.spare, self.along, self.white = zeros(6, dim)
+
+    @method
+    def anchor(self, multiplier: float) -> None:
+        """Start again at the solver's inner point."""
+        solver = self.solver
+        copy(self.model.point, solver.inner)
+        solver.scan.measure(self.model, 0, solver.rows)
+        self.added, self.multiplier, self.rounding, self.leverage = 0.0, multiplier, 2 * solver.rounding, 0.0
+        self.refresh()
+        for start in range(0, solver.rows, BLOCK):
+            poll_block(solver.scan, self.model.hessian.size // 2)
+            rows = covariates(solver.coordinates, start // BLOCK)
+            self.leverage = max(self.leverage, self.largest_leverage(rows, min(BLOCK, solver.rows - start)))
+
+    @method
+    def largest_leverage(self, rows: Matrix, count: int) -> float:
+        """The largest squared norm in the inverse, among rows held as columns."""
+        longest = splat(0.0)
+        for s in range(0, count, WIDTH):
+            longest = maximum(longest, inverse_forms(self.inverse, rows, s))
+        return largest(longest)
+
+    @method
+    def refresh(self) -> None:
+        self.shift, self.growth = self.multiplier + self.solver.penalty, 0.0
+        invert(self.inverse, self.model.hessian, self.shift, self.solver.metric)
+        self.blur = 1 + inverse_error(self.inverse, self.model.hessian)
+
+    @method
+    def add(self, x: Vector, loss: float, slope: float, weight: float) -> None:
+        """Take in a row, given its loss and two derivatives at the anchor."""
+        square = inverse_form(self.inverse, x)
+        self.added += loss
+        self.leverage = max(self.leverage, square)
+        self.growth += weight * square
+        combine(self.model.gradient, 1.0, self.model.gradient, slope, x)
+        add_outer(self.model.hessian, weight, x)
+
+    @method
+    def floor(self) -> None:
+        """Give the solver a bracket on the least loss, and an inner point."""
+        solver, model, slope, spare = self.solver, self.model, self.slope, self.spare
+        metric, anchor, nu, penalty = solver.metric, model.point, self.multiplier, solver.penalty
+        for j in range(0, len(slope), WIDTH):
+            store(slope, j, load(model.gradient, j) + (nu + penalty) * load(metric, j) * load(anchor, j))
+        self.decrement = math.sqrt(solve(self, self.step, slope)) * self.blur
+        norm = weighted(metric, anchor, anchor)
+        loss = model.value + self.added + penalty * norm / 2
+        self.value, top = loss + nu * norm / 2, loss * (1 + ROUNDING) + self.rounding
+        drop = descent(self.decrement, math.sqrt(self.leverage) * self.blur, solver.far if nu > 0 else math.inf)
+        solver.floor_low = max(bottom(self) - drop, 0.0)
+        attain(solver, anchor, anchor, top, False)
+        combine(self.centre, 1.0, anchor, -1.0, self.step)
+        confine(solver, self.centre)
+        combine(spare, 1.0, self.centre, -1.0, anchor)
+        top += dot(model.gradient, spare) + penalty * (weighted(metric, self.centre, self.centre) - norm) / 2
+        top += stiffness(solver.reach * math.sqrt(dot(spare, spare))) * abs(form(model.hessian, spare)) / 2
+        attain(solver, anchor, self.centre, top, False)
+
+    @method
+    def enclose(self) -> None:
+        """After `floor`, and with the solver's level set: find the outer ellipsoid."""
+        solver, a, rho = self.solver, self.decrement, math.sqrt(self.leverage) * self.blur
+        rise = solver.level_high - bottom(self)
+        U = extent(a, rho, solver.far if self.multiplier > 0 else math.inf, rise)
+        self.extent = self.radius = self.span = math.inf
+        copy(self.centre, self.model.point)
+        if U < 1e6:
+            soft = 1.0
+            for _ in range(2):
+                soft = 1 / stiffness(-U)
+                self.radius = math.sqrt(max(soft * (soft * a * a + 2 * rise), 0.0)) * self.blur
+                self.span = soft * a + self.radius
+                U = min(U, rho * self.span)
+            self.extent = U
+            combine(self.centre, 1.0, self.centre, -soft, self.step)
+
+    @method
+    def upper(self, out: Vector, arms: Matrix, count: int, cut: bool) -> None:
+        """Each arm's largest x.theta over the outer ellipsoid; if `cut`, within the ball's tangent plane and its bound.
+
+        Entries past `count` are left as rubbish.
+        """
+        solver, centre, r, normal = self.solver, self.centre, self.radius, self.along
+        depth, ball = math.inf, solver.ball if cut else math.inf
+        if ball < math.inf and r < math.inf:
+            for j in range(0, len(centre), WIDTH):
+                store(self.spare, j, load(solver.metric, j) * load(centre, j))
+            norm, width = dot(centre, self.spare), math.sqrt(solve(self, normal, self.spare))
+            depth = (ball * math.sqrt(norm) - norm) / (r * width)  # of the plane, in units of the ellipsoid
+            combine(normal, 1 / width, normal, 0.0, normal)
+        work = 0
+        for s in range(0, count, WIDTH):
+            work = poll_arms(work, len(arms))
+            mean, square = dots(centre, arms, s), inverse_forms(self.inverse, arms, s)
+            reach = sqrt(square)
+            if abs(depth) < 1:
+                facing = dots(normal, arms, s)
+                rim = sqrt(maximum(square * (1 + 1e-12) - facing * facing, 0.0) * (1 - depth * depth))
+                reach = where(facing > depth * reach, depth * facing + rim, reach)
+            bound = where(square > 0.0, mean + r * reach, mean)
+            if ball < math.inf and (self.extent > 0.5 or not depth >= 1):
+                plain = splat(0.0)
+                for j in range(len(arms)):
+                    plain += load(arms, j, s) * load(arms, j, s) * (1 / solver.metric[j])
+                # A trace more for the less known arms breaks the ties that the ball alone would leave.
+                bound = minimum(bound, ball * sqrt(plain) * (1.0 + 1e-12 * square / (square + plain + 1e-300)))
+            store(out, s, bound)
+
+    @method
+    def outer(self, x: Vector) -> float:
+        """The largest x.theta over the outer ellipsoid."""
+        return dot(x, self.centre) + self.radius * math.sqrt(inverse_form(self.inverse, x))
+
+    @method
+    def aim(self, x: Vector) -> None:
+        """Set the solver's starting point for a direction."""
+        value, self.model.value = self.model.value, self.value
+        self.solver.aim(self.model, self.inverse, x)
+        self.model.value = value
+
+    @method
+    def lower(self, x: Vector) -> float:
+        """x.theta at a point of the set: of the inner ellipsoid, as far towards its maximiser as the ball allows."""
+        solver, start, along = self.solver, self.spare, self.along
+        growth = self.growth + (self.multiplier + solver.penalty - self.shift) / (self.shift + 1e-300)
+        soft = 1 / (stiffness(self.extent) * (1 + growth) * self.blur**4)
+        room = solver.level_low - self.value * (1 + ROUNDING) - self.rounding
+        combine(start, 1.0, self.model.point, -soft, self.step)
+        width, spare = solve(self, along, x), solver.ball**2 - weighted(solver.metric, start, start)
+        t = math.sqrt(soft * (soft * (self.decrement / self.blur) ** 2 + 2 * room) / width)
+        if not (0 < t < math.inf and spare >= 0):
+            return -math.inf
+        if spare < math.inf:
+            square, cross = weighted(solver.metric, along, along), weighted(solver.metric, along, start)
+            if t * (t * square + 2 * cross) > spare:
+                t = (math.sqrt(cross * cross + square * spare) - cross) / square
+        return dot(x, start) + t * width
+
+
+@inline
+def solve(screen: Screen, out: Vector, x: Vector) -> float:
+    """out = inverse x. Returns x . out."""
+    to_white(screen.white, screen.inverse, x)
+    from_white(out, screen.inverse, screen.white)
+    return dot(screen.white, screen.white)
+
+
+@inline
+def bottom(screen: Screen) -> float:
+    """A lower bound on loss + multiplier (|theta|^2 - ball^2) / 2 at the anchor."""
+    slack = screen.multiplier * screen.solver.ball**2 / 2 if screen.multiplier > 0 else 0.0
+    return screen.value * (1 - ROUNDING) - screen.rounding - slack

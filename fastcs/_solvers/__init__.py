@@ -1,0 +1,1 @@
+"""Newton steps, and the certificates that turn them into proven brackets."""

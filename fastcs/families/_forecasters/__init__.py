@@ -1,0 +1,1 @@
+"""The Bayesian forecasters behind the default rule. See docs/rules.md."""

@@ -1,0 +1,137 @@
+"""Bayesian forecasts of real outcomes, whose total loss has a closed form."""
+
+import math
+from typing import ClassVar
+
+from fastcs._math.elementary import exp
+from fastcs._math.regression import Regression, regress
+from fastcs._math.sums import value
+from fastcs._numba import inline, kernel, method
+from fastcs._numba.lanes import iota, largest, power_of_two, total
+from fastcs.components.observation import Observation
+from fastcs.components.threshold import Threshold
+from fastcs.families._forecasters.spread import Spread, inflation, note, refresh
+
+
+class NormalPrior(Threshold):
+    """Known sigma, and the prior N(0, scale^2 I)."""
+
+    fit: Regression
+    variance: float
+
+    def __init__(self, dim: int, sigma: float, scale: float) -> None:
+        self.fit, self.variance = Regression(dim, (sigma / scale) ** 2), sigma**2
+
+    @method
+    def observe(self, seen: Observation) -> None:
+        regress(self.fit, seen.x, seen.y)
+
+    @method
+    def settle(self, n: int, confidence: float) -> None:
+        loss = (value(self.fit.squares) / self.variance + value(self.fit.log_det)) / 2
+        self.absolute, self.relative = loss + confidence, confidence
+
+
+@kernel
+def _unknown_scale(squares: float, count: int) -> float:
+    """A bound on the loss of `count` numbers forecast as N(0, 4^k), where k >= 0 has the prior 1/((k + 1)(k + 2)).
+
+    Only the terms near the best k are summed, and leaving out the rest can only raise the loss.
+    """
+    if count <= 0:
+        return 0.0
+    k = iota() + min(max(math.floor(math.log2(max(squares / count, 1.0)) / 2) - 2, 0), 500)
+    fits = -count * math.log(2) * k - squares / 2 * power_of_two(-2.0 * k)
+    best = largest(fits)
+    return -best - math.log(total(exp(fits - best) / ((k + 1.0) * (k + 2.0))))
+
+
+class FlatPrior(Threshold):
+    """Known sigma and no bound. A row in the span of the earlier ones gets the forecast of a flat prior.
+
+    That forecast does not exist for the other rows, the openers, of which there are at most dim. They are forecast by
+    the mean outcome so far, with errors on an unknown scale. The first has a scale to itself, to absorb an offset.
+    """
+
+    lasting: ClassVar[tuple[str, ...]] = ("rows", "rank", "first", "later", "mean", "scatter")
+    fit: Regression
+    precision: float  # 1/sigma^2
+    rows: int
+    rank: int
+    first: float  # the first opener's squared error
+    later: float  # the sum of the others'
+    mean: float  # of the outcomes
+    scatter: float  # their sum of squares about it
+
+    def __init__(self, dim: int, precision: float = 0.0) -> None:
+        self.fit, self.precision = Regression(dim, 0.0), precision
+
+    @method
+    def observe(self, seen: Observation) -> None:
+        _flat_step(self, seen)
+
+    @method
+    def settle(self, n: int, confidence: float) -> None:
+        self.absolute, self.relative = _flat_loss(self, self.precision) + confidence, confidence
+
+
+@inline
+def _flat_step(state: FlatPrior, seen: Observation) -> None:
+    x, y = seen.x, seen.y
+    error = y - state.mean
+    if not regress(state.fit, x, y):
+        if state.rank == 0:
+            state.first = error * error
+        else:
+            state.later += error * error
+        state.rank += 1
+    state.rows += 1
+    state.mean += error / state.rows
+    state.scatter += error * (y - state.mean)
+
+
+@kernel
+def _flat_loss(state: FlatPrior, precision: float) -> float:
+    first = _unknown_scale(state.first * precision, min(state.rank, 1))
+    later = _unknown_scale(state.later * precision, state.rank - 1)
+    return (value(state.fit.squares) * precision + value(state.fit.log_det)) / 2 + first + later
+
+
+class UnknownSigma(FlatPrior):
+    """The same forecasts, mixed over t = log sigma with the density 1/(2 + |t|)^2.
+
+    The loss, constants included, is the variational bound from t ~ N(centre, variance), which errs upwards.
+    """
+
+    lasting = (*FlatPrior.lasting, "previous", "varied")
+    spread: Spread
+    previous: float  # the last outcome that was not an opener's
+    varied: bool  # whether two such have differed; until then the residuals may all be 0 by a tie
+
+    def __init__(self, dim: int) -> None:
+        super().__init__(dim)
+        self.spread = Spread(self.fit, dim)
+
+    @method
+    def observe(self, seen: Observation) -> None:
+        refresh(self.spread)
+        _flat_step(self, seen)
+        work, dim = self.fit.work, len(self.fit.factor)
+        note(self.spread, seen.x, 1.0, work[dim] ** 2, work[dim + 1] ** 2)
+        if work[dim + 1] > 0:
+            self.varied, self.previous = self.varied or (self.rows > self.rank + 1 and seen.y != self.previous), seen.y
+
+    @method
+    def settle(self, n: int, confidence: float) -> None:
+        self.absolute, self.relative, self.widening = math.inf, confidence, math.inf
+        spare = n - self.rank
+        if spare > 0 and self.scatter > 0:  # otherwise nothing has shown the size of the noise
+            rounding = 1e-30 * (self.scatter + n * self.mean**2) + 1e-280
+            precision, variance = spare / (value(self.fit.squares) + rounding), 0.5 / spare
+            centre = variance - math.log(precision) / 2  # so that E 1/sigma^2 = precision
+            prior = 2 * math.log(2 + math.sqrt(centre**2 + variance))
+            entropy = math.log(2 * math.pi * math.e * variance) / 2
+            constants = n * (centre + math.log(2 * math.pi) / 2)
+            self.absolute = _flat_loss(self, precision) + constants + prior - entropy + confidence
+            if self.varied:
+                self.widening = inflation(self.spread, 1 / precision, 1 / precision) - 1

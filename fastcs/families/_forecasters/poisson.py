@@ -1,0 +1,92 @@
+"""Counts, forecast as Poisson with a log-normal mean.
+
+That forecast has no closed form, so it is charged the variational bound on its loss, which errs upwards for any normal
+distribution put in the posterior's place. The best such distribution is also the next belief.
+"""
+
+import math
+
+from fastcs._numba import Vector, kernel, method
+from fastcs.components.observation import Observation
+from fastcs.families._forecasters.belief import project, revise
+from fastcs.families._forecasters.filter import Filter, filter_row, mixture_loss
+from fastcs.families._forecasters.spread import Spread, inflation, note, refresh
+
+
+@kernel
+def _posterior(m: float, v: float, count: float, unit: float) -> tuple[float, float, float]:
+    """For a count with mean unit e^z and z ~ N(m, v), the best normal distribution's (t, t - m, s).
+
+    Under it E e^z = e^t and z has variance v/(1 + s). They solve t - m = v count - s + v/(2 + 2s), s = v unit e^t.
+    """
+    t, gap = m, 0.0  # both are kept, since either can be lost in the other's rounding
+    s = v * unit * math.exp(min(t, 100.0))
+    if s + v * (count + 1) > 0.5:  # Newton's method needs a start above the root, and near it
+        c = m + v * count + math.log(v * unit)
+        t = math.log(max(1.0, (c - 1 + math.sqrt((c + 1) ** 2 + 2 * v)) / 2) / (v * unit))
+        t = min(t, m + v * (count + 0.5))
+        gap, s = t - m, v * unit * math.exp(t)
+    for _ in range(50):
+        half = v / (2 + 2 * s)
+        step = (v * count - s + half - gap) / (1 + s + half * s / (1 + s))
+        t, gap = t + step, gap + step
+        if abs(step) < 1e-3 and step * step * step * step * (1 + s) < 1e-9 * v:  # what is left costs under 1e-9 nats
+            return t, gap, s * (1 + step)
+        s = v * unit * math.exp(min(t, 100.0))
+    return t, gap, s
+
+
+class PoissonFilter(Filter):
+    SPREADS = (1.5, 6.0)  # log counts span far less than logits can
+
+    lasting = (*Filter.lasting, "rows", "events", "pearson")
+    weight: float  # 1/dispersion
+    rows: int
+    events: float
+    unknown: bool  # whether the dispersion is, and so whether there is a `spread`
+    spread: Spread
+    pearson: float  # the sum of the squared Pearson residuals
+
+    def __init__(self, dim: int, dispersion: float | None, scale: float | None) -> None:
+        super().__init__(dim, 1, scale)
+        self.weight, self.unknown = 1 / (dispersion or 1.0), dispersion is None
+        if self.unknown:
+            self.spread = Spread(self.beliefs, dim)
+
+    @method
+    def centre(self) -> float:
+        return math.log((self.events + 1) / (self.rows + 1))
+
+    @method
+    def observe(self, seen: Observation) -> None:
+        if self.unknown:
+            refresh(self.spread)
+        filter_row(self, seen)
+
+    @method
+    def settle(self, n: int, confidence: float) -> None:
+        self.absolute, self.relative = mixture_loss(self) + confidence, confidence
+        if self.unknown:
+            # Until there are rows to spare, counts may vary by as much as their mean.
+            spare = max(n - self.rank, 0)
+            doubt = self.events / max(n, 1) * 0.5**spare if spare < 100 else 0.0
+            self.widening = inflation(self.spread, max((self.pearson + doubt) / max(spare, 1), 1.0), 1.0) - 1
+
+    @method
+    def step(self, b: int, x: Vector, y: float) -> float:
+        m, variance = project(self.beliefs, b, x)
+        v, count, unit = max(variance, 1e-100), y * self.weight, max(y, 1.0)
+        # Measuring the logit from log y keeps the loss of a large count free of cancellation.
+        t, gap, s = _posterior(m - math.log(unit), v, count, unit * self.weight)
+        ratio = 1 / (1 + s)
+        shift = gap - v * ratio / 2
+        revise(self.beliefs, b, variance, shift, ratio)
+        if b == 0:
+            self.rows, self.events = self.rows + 1, self.events + y
+        if self.unknown and b == len(self.spreads) - 1:
+            # The residual that would have moved a linear fit as far: y less a wild first forecast would be far larger.
+            pearson = shift * shift / (v * s * ratio) if s > 0 else 0.0
+            self.pearson += pearson
+            note(self.spread, x, s / v, pearson, ratio)
+        expected = count * (math.expm1(t) - t + v * ratio / 2) if y > 0 else self.weight * math.exp(t)
+        return expected + (shift * shift / v + math.log1p(s) - s * ratio) / 2

@@ -1,0 +1,1 @@
+"""Finding the arm whose value over a confidence set is the largest."""

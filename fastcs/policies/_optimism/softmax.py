@@ -1,0 +1,170 @@
+"""Optimism over a multinomial set: a certified outer ellipsoid, and a bound on each arm's mean reward over it."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from fastcs._loss.history import LikelihoodStream
+from fastcs._math.elementary import exp
+from fastcs._math.linalg import dot, gather, in_ball, trace
+from fastcs._numba import Matrix, Vector, inline, method
+from fastcs._numba.lanes import WIDTH, Lanes, largest, load, maximum, splat, sqrt, store, zeros
+from fastcs._sets.level_set import LevelSet
+from fastcs._sets.region import Region
+from fastcs._sets.screen import Screen
+from fastcs._solvers.prover import confined
+from fastcs._solvers.solver import Solver
+from fastcs.components.agent import best
+from fastcs.components.observation import Observation
+from fastcs.policies._optimism.agents import RecordAgent, observe_record
+from fastcs.policies._parts.fits import Schedule, mark, minimise, unmark
+from fastcs.policies._parts.softmax import Softmax, covary, entry, first_order, mean_reward
+
+
+class _Screen(Screen):
+    """With several logits, self-concordance is in terms of the range of their changes, class 0 included."""
+
+    softmax: Softmax
+
+    def __init__(self, solver: Solver, softmax: Softmax) -> None:
+        super().__init__(solver)
+        self.softmax = softmax
+
+    @method
+    def largest_leverage(self, rows: Matrix, count: int) -> float:
+        C, longest = self.softmax.covariance, splat(0.0)
+        for s in range(0, count, WIDTH):
+            covary(self.softmax, self.inverse, rows, s)
+            for k in range(len(C)):
+                for j in range(k):
+                    longest = maximum(longest, load(C, k, k, 0) + load(C, j, j, 0) - 2.0 * load(C, k, j, 0))
+        return largest(longest)
+
+
+class SoftmaxOptimist(RecordAgent):
+    """Plays from the set as it was at the last refit."""
+
+    set: LevelSet
+    screen: _Screen
+    softmax: Softmax
+    schedule: Schedule
+    holds: bool  # whether that set holds `truth`
+    height: float  # its radius
+    arm: Vector  # in parameter space
+    other: Vector
+    converted: Matrix
+
+    def __init__(
+        self, record: LikelihoodStream, new_region: Callable[[], Region], radius_scale: float, rewards: Sequence[float]
+    ) -> None:
+        super().__init__(record, new_region, radius_scale)
+        self.set, self.softmax = LevelSet(record, False), Softmax(record.dim, rewards)
+        self.screen, self.schedule = _Screen(self.set.solver, self.softmax), Schedule(record.dim, record.ball)
+        self.arm, self.other = zeros(2, record.dim * record.link.logits)
+
+    def make_room(self) -> None:
+        super().make_room()
+        self.converted = zeros(self.dim, len(self.scores))
+
+    def watch(self) -> None:
+        super().watch()
+        if self.record.n:
+            self.fit()
+        self.holds = not self.record.n or self.truth_loss <= self.region.level
+
+    @method
+    def refit(self) -> None:
+        record, solver, screen = self.record, self.set.solver, self.screen
+        unmark(self.schedule)
+        self.set.settle(record.confidence)
+        settled = minimise(solver, 1e-7, confined(solver))
+        if self.set.ridged:
+            settled &= minimise(self.set.ridge, 1e-7, False)
+        self.set.bracket(self.radius_scale)
+        self.height, self.holds = solver.level_high - solver.floor_high, self.truth_loss <= solver.level_high
+        multiplier = 0.0
+        if solver.ball < math.inf:  # the ball's weight fades as the set shrinks inside it
+            multiplier = 2 * min(self.height, 1e100) / solver.ball**2
+            curvature = trace(solver.model.hessian) / math.sqrt(
+                dot(solver.metric, solver.metric) * len(screen.model.hessian)
+            )
+            multiplier *= max(multiplier / (multiplier + curvature), 1e-4)
+        screen.anchor(multiplier)
+        screen.floor()
+        screen.enclose()
+        self.unsettled += not settled and screen.radius < math.inf  # an infinite index rests on no fit
+        mark(self.schedule, record.n)
+
+    @method
+    def observe(self, seen: Observation) -> None:
+        _catch_up(self)
+        observe_record(self, seen)
+        if self.schedule.due(seen.x):
+            self.refit()
+
+    @method
+    def select(self) -> int:
+        _catch_up(self)
+        screen, softmax, coordinates, arms = self.screen, self.softmax, self.set.solver.coordinates, self.columns
+        for i in range(0 if coordinates.complete else self.count):
+            gather(self.arm, arms, self.dim, i)
+            if not coordinates.direction(self.other, self.arm):
+                return i
+        if coordinates.whitened:
+            coordinates.transform(self.converted, arms, 0, self.count)
+            arms = self.converted
+        for s in range(0, self.count, WIDTH):
+            covary(softmax, screen.inverse, arms, s)
+            index = splat(0.0)
+            if screen.radius < 1e100:
+                index = _ceiling(softmax, mean_reward(softmax, screen.centre, arms, s), screen.radius)
+            else:  # no arm is bounded yet: play the least known
+                for k in range(len(softmax.covariance)):
+                    index += load(softmax.covariance, k, k, 0)
+            store(self.scores, s, index)
+        return best(self.scores, self.count, -1)[0]
+
+    @method
+    def covers(self) -> bool:
+        _catch_up(self)
+        return self.holds and in_ball(self.truth, self.stream.ball)
+
+    @method
+    def radius(self) -> float:
+        _catch_up(self)
+        return self.height
+
+
+@inline
+def _catch_up(agent: SoftmaxOptimist) -> None:
+    """Refit at the start, after a refit that raised, and after rows that went straight to the sequence."""
+    if agent.schedule.seen != agent.record.n:
+        agent.refit()
+
+
+@inline
+def _ceiling(softmax: Softmax, mean: Lanes, radius: float) -> Lanes:
+    """A bound on the mean reward over the ellipsoid, after `covary` and `mean_reward`. docs/policies.md has the proof.
+
+    With p the chances, no logit strays further than u_k from the p-weighted mean of the changes. For any set A of
+    classes let w_k = p_k (e^u_k - 1 - u_k). The mean then rises by at most the largest, over A, of
+
+        (first-order term + sum_A w_k (rho_k - mean)) / (1 + sum_A w_k).
+    """
+    C, p, pulled = softmax.covariance, softmax.chances, softmax.pulled
+    rise = gain = radius * first_order(softmax, mean)
+    shared, mass = splat(0.0), splat(1.0)
+    for k in range(len(C)):
+        sums = splat(0.0)
+        for j in range(1, len(C)):
+            sums += entry(C, k, j) * load(p, j, 0)
+        store(pulled, k, 0, sums)
+        shared += sums * load(p, k, 0)
+    for place in range(len(C) - 1):  # the best A holds the best classes, and the worst class never gains
+        k = softmax.order[place]
+        square = load(C, k, k, 0) + shared
+        u = radius * sqrt(maximum(square - 2.0 * load(pulled, k, 0), 0.0) + 1e-15 * square)
+        weight = maximum(load(softmax.share, 0) * exp(load(softmax.logits, k, 0) + u) - load(p, k, 0) * (1.0 + u), 0.0)
+        gain += weight * (softmax.rewards[k] - mean)
+        mass += weight
+        rise = maximum(rise, gain / mass)
+    return mean + rise
