@@ -58,7 +58,7 @@ class Solver(Newton):
         self.record, self.scan, self.metric = record, Scan(self.coordinates, record.link), self.coordinates.metric
         self.penalty = 1.0 if scale == math.inf else 0.0  # on the idle coordinates alone, which the metric then marks
         self.version, self.evaluations = -1, np.zeros(EXACT + 1, np.int64)
-        self.modelled = modelled and logits == 1 and dim <= _FOURTH_ORDER_DIM
+        self.modelled = modelled and record.link.has_higher and logits == 1 and dim <= _FOURTH_ORDER_DIM
         self.adaptive = adaptive and self.modelled
         if self.modelled:
             self.fine = Taylor(self.scan, 6 if dim <= _SIXTH_ORDER_DIM else 4)
@@ -68,7 +68,7 @@ class Solver(Newton):
 
     @method
     def prepare(self) -> bool:
-        """Catch up with the record, and forget the floor. Returns False if the coordinates changed, losing all points."""
+        """Catch up with the record, and forget the floor. Returns False if the coordinates changed."""
         coordinates, history, spread = self.coordinates, self.record.history, self.record.link.spread
         coordinates.update()
         self.rows, self.reach, self.tier = history.size, max(spread * coordinates.radius, 1e-100), COARSE

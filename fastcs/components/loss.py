@@ -13,6 +13,11 @@ class Loss(State):
     logits: int  # linear predictors per row: classes - 1, or else 1
     spread: float  # along a step, psi'' changes by at most a factor exp(spread |change in the logits|)
 
+    @property
+    def has_higher(self) -> bool:
+        """Whether it offers `higher`. If not, it gets no Taylor model, and every step reads the rows."""
+        return type(self).higher is not Loss.higher
+
     @method
     def terms(self, z: Matrix, y: Vector, count: Vector, length: int, out: Matrix) -> None:
         """For the first `length` columns of logits z, each seen `count` times with outcome y, fill the rows of `out`.
