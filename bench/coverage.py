@@ -13,7 +13,8 @@ import warnings
 import numpy as np
 from scipy import special, stats
 
-from fastcs import ConfidenceSequence, Gaussian, Logistic, Multinomial, Poisson, rules
+from bench import loops
+from fastcs import ConfidenceSequence, Gaussian, Logistic, Multinomial, Poisson, jit, rules
 
 FAMILIES = Logistic(), Multinomial(3), Poisson(), Poisson(1), Poisson(2), Gaussian(0.5), Gaussian()
 DESIGNS = "random", "greedy", "collinear"
@@ -81,11 +82,7 @@ def peeking(y):
 
 def ever_misses(family, rule, norm_bound, delta, X, y):
     cs, theta = ConfidenceSequence(family, dim=DIM, delta=delta, norm_bound=norm_bound, rule=rule), truth(family)
-    for x, outcome in zip(X, y.tolist(), strict=True):
-        cs.update(x, outcome)
-        if not cs.contains(theta):
-            return True
-    return False
+    return loops.ever_misses(jit.handle(cs), X, y, theta.ravel())
 
 
 def misses(family, rule, norm_bound, design, runs, steps):

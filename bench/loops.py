@@ -25,3 +25,13 @@ def watch(cs, X, y, direction):
     for t in range(len(X)):
         jit.update(cs, X[t], y[t])
         jit.interval(cs, direction)
+
+
+@njit
+def ever_misses(cs, X, y, theta):
+    """Whether the set leaves out theta after any of the first 200 rows, or after every tenth from then on."""
+    for t in range(len(X)):
+        jit.update(cs, X[t], y[t])
+        if (t < 200 or t % 10 == 9) and not jit.contains(cs, theta):
+            return True
+    return False

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from bench.loops import ever_misses
 from fastcs import ConfidenceSequence, Gaussian, Poisson, jit
 
 DELTA, ROWS = 0.05, 5000
@@ -166,22 +167,13 @@ BEYOND = {  # where no guarantee is claimed
 }
 
 
-@njit(nogil=True)
-def _ever_misses(cs, X, y, theta):
-    for t in range(len(X)):
-        jit.update(cs, X[t], y[t])
-        if (t < 200 or t % 10 == 9) and not jit.contains(cs, theta):
-            return True
-    return False
-
-
 def misses(case, runs, rows=ROWS, family=None):
     """In how many runs the set ever missed."""
     count = 0
     with warnings.catch_warnings(action="ignore"):  # a run that misses may well be told that its data are unlikely
         for run in range(runs):
             cs = ConfidenceSequence(family or case.family, dim=case.dim, delta=DELTA)
-            count += _ever_misses(jit.handle(cs), *case.draw(np.random.default_rng(run), rows), case.theta)
+            count += ever_misses(jit.handle(cs), *case.draw(np.random.default_rng(run), rows), case.theta)
     return count
 
 

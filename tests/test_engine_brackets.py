@@ -1,9 +1,9 @@
-"""Each rung's bracket on its own: it always holds the twin's value. docs/engine.md has the proofs."""
+"""Each stage's bracket on its own: it always holds the twin's value. docs/engine.md has the proofs."""
 
 import cvxpy
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from fastcs import ConfidenceSequence, Logistic, Multinomial, Poisson, policies, rules
@@ -14,8 +14,9 @@ from fastcs._loss.taylor import Taylor
 from fastcs._numba import Matrix, kernel
 from fastcs._numba.lanes import first, zeros
 from fastcs._sets.level_set import LevelSet
-from fastcs._solvers.prover import Prover, ceilings
-from fastcs._solvers.solver import COARSE, EXACT, FINE, NEAREST
+from fastcs._solvers.certificate import ceilings
+from fastcs._solvers.problem import COARSE, EXACT, FINE, NEAREST
+from fastcs._solvers.solver import Solver
 from tests.cases import assert_bound, cases, fitted, outcomes, pad, sample, twin, twin_family, unit_ball
 from tests.twins import sets
 
@@ -26,7 +27,7 @@ SCREENED = [Logistic(), Poisson()]
 def converted(solver, x):
     """A direction in the solver's coordinates, or None if no row spans it."""
     result = zeros(np.size(x))
-    return result if solver.coordinates.direction(result, pad(x)) else None
+    return result if solver.problem.coordinates.direction(result, pad(x)) else None
 
 
 def assert_holds(low, high, x, problem, radius):
@@ -36,7 +37,7 @@ def assert_holds(low, high, x, problem, radius):
 def assert_floor(solver, problem):
     """The engine's losses leave out the same constant as the twin's `excess`."""
     least, rounding = problem.excess(problem.estimate), 1e-11 + 100 * problem.noise(problem.estimate)
-    assert solver.floor_low - rounding <= least <= solver.floor_high + rounding
+    assert solver.floor.low - rounding <= least <= solver.floor.high + rounding
 
 
 def screened(cs, X, y, share):
@@ -44,19 +45,20 @@ def screened(cs, X, y, share):
     policy, start = policies.Optimistic(cs), round(len(y) * (1 - share / 5))
     for part in slice(start), slice(start, None):
         policy.update(X[part], y[part])
-        policy._agent.catch_up()
-    return policy._agent
+        policy._agent.refits.catch_up()
+    return policy._agent.refits
 
 
 @given(cases(SCREENED), st.floats(0, 1))
 def test_the_screen_brackets_every_arm(case, share):
     cs, X, y, more = case.build()
     agent = screened(cs, X, y, share)
-    solver, screen, (problem, radius) = agent.solver, agent.screen, twin(cs, X, y)
+    solver, screen, (problem, radius) = agent.set.solver, agent.screen, twin(cs, X, y)
     assert_floor(solver, problem)
     level, rounding = cs.level - problem.constant, 1e-8 + 1e-12 * cs.level
-    assert solver.level_low - rounding <= level <= solver.level_high + rounding
-    for x in more[:3]:
+    assert solver.level.low - rounding <= level <= solver.level.high + rounding
+    highs = []
+    for x in [*more[:3], *X[:1]]:
         if (arm := converted(solver, x)) is not None and arm.any():
             columns, cut, whole = zeros(cs.dim, 1), zeros(1), zeros(1)
             columns[:, 0] = arm[: cs.dim]
@@ -66,6 +68,8 @@ def test_the_screen_brackets_every_arm(case, share):
             if screen.extent < np.inf:
                 agent.minorant.tighten(cut, columns, 1)
             assert_holds(screen.lower(arm), min(cut[0], whole[0]), x, problem, radius)
+            highs.append(min(cut[0], whole[0]))
+    assume(np.isfinite(highs).any())  # an example counts only if it put a bound to the test
 
 
 @pytest.mark.parametrize("family", SCREENED, ids=str)
@@ -75,7 +79,7 @@ def test_the_screen_closes_in(family, S):
     agent = screened(cs := ConfidenceSequence(family, dim=3, norm_bound=S), X, y, 0.9)
     problem, radius = twin(cs, X, y)
     for x in np.vstack([np.eye(3), -np.eye(3)]):
-        arm, columns, high = converted(agent.solver, x), zeros(3, 1), zeros(1)
+        arm, columns, high = converted(agent.set.solver, x), zeros(3, 1), zeros(1)
         columns[:, 0] = arm[:3]
         agent.screen.upper(high, columns, 1, True)
         low, value = agent.screen.lower(arm), problem.reach(x, radius)[0]
@@ -174,65 +178,69 @@ def test_taylor_error_bars_are_attained_by_counts(order, step):
 
 
 @kernel
-def first_ceiling(solver: Prover, columns: Matrix) -> float:
-    return first(ceilings(solver, columns, 0))
+def first_ceiling(solver: Solver, columns: Matrix) -> float:
+    return first(ceilings(solver.certificate, solver.level.high, columns, 0))
 
 
 def iterate(solver, x, level, source, check):
     """Newton's steps with `source` as the coarsest model allowed. Returns the sources of the certificates."""
-    solver.tier, used = source, set()
-    solver.evaluate(np.inf)
+    model, used = solver.model, set()
+    solver.problem.evaluate(model, source, solver.level.low, np.inf)
     for _ in range(12):
-        if not (solver.propose(solver.model, x, level, 0.0) and solver.certify(x, level > -np.inf)):
+        if not solver.iterate(x, level, 0.0):
             break
-        used.add(solver.source)
+        used.add(model.source)
         check()
-        if not solver.step @ solver.step > 0:
+        if not solver.step.change.any():
             break
-        solver.advance(level, np.inf)
+        solver.search.source = source
+        solver.search.advance(solver.step.change, level, np.inf, False)
     return used
 
 
 def check_iterates(cs, X, y, x, source, start):
-    """Minimise, then maximise from `start` times the way to the answer, checking the brackets after each step."""
+    """Minimise, then maximise from `start` times the way to the answer, checking the brackets after each step.
+
+    Returns the sources that gave a finite upper bound.
+    """
     level_set, (problem, radius) = LevelSet(cs._stream, True, True), twin(cs, X, y)
     solver = level_set.solver
-    solver.prepare()
-    solver.minimise(0.05, False)
-    solver.centre(solver.inner)
+    solver.update()
+    solver.minimise(solver.inner, COARSE, 0.05, False)
+    solver.problem.centre(solver.inner)
     solver.model.point[:] = solver.inner
-    solver.floor_low, solver.floor_high = 0.0, np.inf
-    used = iterate(solver, solver.inner, -np.inf, source, lambda: assert_floor(solver, problem))
+    solver.floor.low, solver.floor.high = 0.0, np.inf
+    iterate(solver, solver.inner, -np.inf, source, lambda: assert_floor(solver, problem))
     if (arm := converted(solver, x)) is None or not arm.any() or level_set.unbounded(arm):
-        return used
-    solver.level_low = solver.level_high = cs.level - problem.constant
-    level_set.begin(arm)
+        return set()
+    solver.level.low = solver.level.high = solver.search.level = cs.level - problem.constant
+    solver.begin(arm, -np.inf, np.inf)
     solver.model.point[:] = solver.inner
     solver.maximise(arm, 0.1, 0.0, -np.inf, np.inf)
-    if source == NEAREST and solver.ready():
-        while not solver.cache.places.filled:  # scans at one site, as if each came in a later round
-            solver.cache.used[:] = 0
-            solver.cache.miss(solver.model.point, 1e-6)
+    if source == NEAREST and solver.problem.ready():
+        while not solver.problem.cache.places.filled:  # scans at one site, as if each came in a later round
+            solver.problem.cache.used[:] = 0
+            solver.problem.cache.miss(solver.model.point, 1e-6)
     solver.model.point[:] = solver.inner + start * (solver.best - solver.inner)
-    level_set.begin(arm)
+    solver.begin(arm, -np.inf, np.inf)
     brackets, columns = [], zeros(np.size(x), 1)
     columns[:, 0] = arm[: np.size(x)]
 
     def note():
-        shared = first_ceiling(solver, columns) if solver.certified else np.inf
-        brackets.append((solver.low, min(solver.high, shared)))
+        shared = first_ceiling(solver, columns) if solver.certificate.valid else np.inf
+        brackets.append((solver.value.low, min(solver.value.high, shared)))
 
-    used = iterate(solver, arm, solver.level_low, source, note)
-    if brackets:  # each end only ever moves inwards, so the tightest speak for all
-        assert_holds(max(low for low, _ in brackets), min(high for _, high in brackets), x, problem, radius)
-    return used
+    used = iterate(solver, arm, solver.level.low, source, note)
+    low, high = np.max([[-np.inf, np.inf], *brackets], 0)[0], np.min([[-np.inf, np.inf], *brackets], 0)[1]
+    assert_holds(low, high, x, problem, radius)  # each end only ever moves inwards, so the tightest speak for all
+    return used if high < np.inf else set()
 
 
 @given(cases([*SCREENED, Multinomial(3)]), st.floats(0, 1))
 def test_the_brackets_hold_at_every_iterate(case, start):
     cs, X, y, more = case.build()
     cs.update(X, y)
-    check_iterates(cs, X, y, np.broadcast_to(more[0], cs.family.shape(cs.dim)), case.seed % 4, start)
+    assume(check_iterates(cs, X, y, np.broadcast_to(more[0], cs.family.shape(cs.dim)), case.seed % 4, start))
 
 
 @pytest.mark.parametrize("family", SCREENED, ids=str)
@@ -248,26 +256,26 @@ def test_the_brackets_hold_from_every_source(family, S, source):
 def check_kept(cs, X, y, old, more, tol):
     """Keep solves over the old rows, add the rest, and return the bounds that they give."""
     agent, bounds = screened(cs, X[:old], y[:old], 0), []
-    solver, kept, version = agent.solver, agent.kept, agent.solver.coordinates.version
+    solver, kept, version = agent.set.solver, agent.certificates, agent.set.solver.problem.coordinates.version
     agent.tighten(0.01)
     for x in more[:3]:
         if (arm := converted(solver, x)) is not None and arm.any() and not agent.set.unbounded(arm):
-            agent.set.begin(arm)
+            solver.begin(arm, -np.inf, np.inf)
             agent.screen.aim(arm)
             solver.maximise(arm, tol, 0.0, -np.inf, np.inf)
-            if solver.certified:
+            if solver.certificate.valid:
                 kept.keep(arm)
     cs.update(X[old:], y[old:])
     agent.catch_up()
-    assert version == solver.coordinates.version or not kept.directions.filled
+    assert version == solver.problem.coordinates.version or not kept.directions.filled
     problem, radius = twin(cs, X, y)
     for x in more[:4] if kept.directions.filled else []:
         if (arm := converted(solver, x)) is not None and arm.any() and not agent.set.unbounded(arm):
             bounds.append(min(kept.bound(arm, slot) for slot in range(kept.directions.filled)))
             assert_holds(-np.inf, bounds[-1], x, problem, radius)
-            if solver.round():
-                values = np.linspace(arm @ solver.inner, solver.ball * np.linalg.norm(arm), 30)
-                least = min(kept.planes.bound(arm, value, solver.level_high, solver.ball) for value in values)
+            if solver.problem.round():
+                values = np.linspace(arm @ solver.inner, solver.problem.ball * np.linalg.norm(arm), 30)
+                least = min(kept.planes.bound(arm, value, solver.level.high, solver.problem.ball) for value in values)
                 assert_holds(-np.inf, least, x, problem, radius)
     return bounds
 
@@ -275,7 +283,7 @@ def check_kept(cs, X, y, old, more, tol):
 @given(cases(SCREENED), st.floats(0, 1))
 def test_kept_solves_bound_every_arm_after_more_rows(case, share):
     cs, X, y, more = case.build()
-    check_kept(cs, X, y, round(case.n * (1 - share / 2)), more, 0.05)
+    assume(np.isfinite(check_kept(cs, X, y, round(case.n * (1 - share / 2)), more, 0.05)).any())
 
 
 def test_kept_solves_stay_tight():
@@ -291,11 +299,11 @@ def test_kept_solves_stay_tight():
 def test_one_certificate_bounds_nearby_arms_closely(family, S, source):
     X, y, _ = sample(family, 3000)
     agent, rng = screened(cs := ConfidenceSequence(family, dim=3, norm_bound=S), X, y, 0), np.random.default_rng(0)
-    solver, (problem, radius), x, columns = agent.solver, twin(cs, X, y), np.array([0.5, 0.2, -0.6]), zeros(3, 1)
+    solver, (problem, radius), x, columns = agent.set.solver, twin(cs, X, y), np.array([0.5, 0.2, -0.6]), zeros(3, 1)
     agent.tighten(1e-6)
-    agent.set.begin(arm := converted(solver, x))
+    solver.begin(arm := converted(solver, x), -np.inf, np.inf)
     agent.screen.aim(arm)
-    solver.tier = source
+    solver.search.source = source
     solver.maximise(arm, 1e-3, 0.0, -np.inf, np.inf)
     for shift in [1e-3] * 3 + [0.1, 0.3, 1.0, 3.0] * 2:
         columns[:, 0] = converted(solver, other := x + shift * rng.normal(size=3))[:3]
@@ -310,14 +318,14 @@ def played(request):
     for offered in unit_ball(rng, 3000, 5, 3):
         rows.append((x := offered[policy.select(offered)], outcomes(rng, Logistic(), x[None], theta)[0]))
         policy.update(*rows[-1])
-    policy._agent.catch_up()
+    policy._agent.refits.catch_up()
     return policy, *map(np.array, zip(*rows, strict=True))
 
 
 def test_the_kept_planes_lie_below_the_loss(played):
     policy, X, y = played
-    planes, problem = policy._agent.kept.planes.envelope, sets.Problem(sets.Logistic(), X, y)
-    touching = policy._agent.kept.points[:, : planes.filled].T
+    planes, problem = policy._agent.refits.certificates.planes.envelope, sets.Problem(sets.Logistic(), X, y)
+    touching = policy._agent.refits.certificates.points[:, : planes.filled].T
     near = touching + 0.05 * np.random.default_rng(0).normal(size=touching.shape)
     points = np.vstack([touching, near, policy.cs.norm_bound * unit_ball(np.random.default_rng(1), 200, 3)])
     points = points[np.linalg.norm(points, axis=1) <= policy.cs.norm_bound * (1 + 1e-12)]
@@ -326,8 +334,8 @@ def test_the_kept_planes_lie_below_the_loss(played):
 
 
 def test_the_planes_rule_out_just_what_a_conic_solver_does(played):
-    agent, theta = played[0]._agent, cvxpy.Variable(3)
-    planes, level, S = agent.kept.planes, agent.solver.level_high, agent.solver.ball
+    agent, theta = played[0]._agent.refits, cvxpy.Variable(3)
+    planes, level, S = agent.certificates.planes, agent.set.solver.level.high, agent.set.solver.problem.ball
     slopes, heights = (A[..., : planes.envelope.filled] for A in (planes.envelope.columns, planes.envelope.heights))
     for x in unit_ball(np.random.default_rng(2), 12, 3):
         constraints = [(heights + theta @ slopes) / level <= 1, cvxpy.norm(theta) <= S]

@@ -11,6 +11,7 @@ from fastcs import Gaussian, Logistic, Multinomial, Poisson
 from fastcs._loss.coordinates import Coordinates, WhitenedCoordinates
 from fastcs._loss.enclosure import Enclosure
 from fastcs._loss.history import RECENT, History
+from fastcs._loss.quadratic import Quadratic
 from fastcs._loss.scan import Scan
 from fastcs._math import elementary, linalg, triangular
 from fastcs._math import self_concordance as curvature
@@ -18,7 +19,9 @@ from fastcs._math.envelope import Envelope, enter_point, nearest
 from fastcs._numba import Matrix, Vector, kernel
 from fastcs._numba.lanes import WIDTH, load, store, zeros
 from fastcs._sets.recession import Cone
-from fastcs._solvers import prover
+from fastcs._solvers import certificate
+from fastcs._solvers.problem import Problem
+from fastcs._solvers.solver import Solver
 from tests.cases import fitted, outcomes, pad, parameter, sample, twin_family
 from tests.twins import sets
 
@@ -182,7 +185,7 @@ def test_higher_derivatives_and_their_bound(family, psi):
 def test_scan(family, size):
     X, y, theta = sample(family, 150, size)
     X, y = np.vstack([X, X[:30]]), np.append(y, y[:30])
-    scan, model = Scan(Coordinates(history_of(X, y), family.logits), family.loss()), prover.Quadratic(theta.size)
+    scan, model = Scan(Coordinates(history_of(X, y), family.logits), family.loss()), Quadratic(theta.size)
     model.point[:] = pad(theta)
     for start, rows in (0, slice(None)), (64, slice(64, 150)):
         scan.measure(model, start, 150)
@@ -257,9 +260,9 @@ def test_nearest_entry(size, count):
 @pytest.mark.parametrize("scale", [1e-4, 1.0])
 def test_the_uncertain_share_bounds_the_remainder(size, scale):
     A, B = np.random.default_rng(size).normal(size=(2, 2 * size + 2, size))
-    solver, H, R = prover.Prover(size, 1.0), A.T @ A, scale * B.T @ B
+    solver, H, R = Solver(Problem(size, 1.0)), A.T @ A, scale * B.T @ B
     solver.model.remainder[:], solver.model.error, solver.model.slope_error = matrix(R), 1.0, 2.0
-    linalg.invert(solver.inverse, matrix(H), 0.0, solver.metric)
+    linalg.invert(solver.step.inverse, matrix(H), 0.0, solver.step.ones)
     shares = np.linalg.eigvals(np.linalg.solve(H, R)).real
-    assert shares.max() * (1 - 1e-12) <= prover.uncertain_share(solver) <= shares.sum() * (1 + 1e-12)
-    assert prover.plain_vagueness(solver) ** 2 >= 2 * np.linalg.norm(R, 2) * (1 - 1e-12)
+    assert shares.max() * (1 - 1e-12) <= certificate.uncertain_share(solver.certificate) <= shares.sum() * (1 + 1e-12)
+    assert certificate.plain_error(solver.certificate) ** 2 >= 2 * np.linalg.norm(R, 2) * (1 - 1e-12)

@@ -3,6 +3,7 @@
 import ast
 import re
 from graphlib import TopologicalSorter
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -108,3 +109,23 @@ def test_one_file_holds_what_is_private_to_numba():
     found = {module(path): [use[0] for use in PRIVATE.finditer(path.read_text("utf-8"))] for path in FILES}
     assert found.pop("fastcs._numba.internals")
     assert {name: uses for name, uses in found.items() if uses} == {}
+
+
+def test_only_the_solver_writes_a_bracket():
+    """Its brackets are `floor`, `level` and `value`, and their witnesses `inner` and `best`."""
+    bracket = re.compile(r"(\b(floor|level|value)\.(low|high)|solver\.(inner|best|bounded)(\[.*\])?)$")
+    writers = set()
+    for path in FILES:
+        for node in NODES[path]:
+            assigned = isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store)
+            filled = isinstance(node, ast.Call) and getattr(node.func, "id", "") in ("copy", "fill", "combine")
+            if (assigned or filled) and bracket.search(ast.unparse(node.args[0] if filled else node)):
+                writers.add(module(path))
+    assert writers == {"fastcs._solvers.solver"}
+
+
+def test_no_class_is_more_than_five_levels_deep():
+    modules = map(import_module, _sources.MODULES.keys() - {"fastcs.__main__"})
+    classes = {value for one in modules for value in vars(one).values() if isinstance(value, type)}
+    ours = {cls: [base for base in cls.__mro__ if base.__module__.startswith("fastcs.")] for cls in classes}
+    assert max(map(len, ours.values())) <= 5, max(ours.values(), key=len)

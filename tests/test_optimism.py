@@ -45,7 +45,7 @@ def offers(kind, dim):
 
 def effort(policy):
     """How many models of the loss the policy has needed. It needs most for the closest calls."""
-    return policy._agent.solver.evaluations.sum() if hasattr(policy._agent, "solver") else 0
+    return policy._agent.refits.set.likelihood.evaluations.sum() if hasattr(policy._agent, "refits") else 0
 
 
 def replay(policy, offered, X, y, batch=1, delay=0):
@@ -59,6 +59,7 @@ def replay(policy, offered, X, y, batch=1, delay=0):
 
 
 def check_run(policy, theta, kind="fresh", family=None, **feedback):
+    """Check the hardest rounds, and a sample of those that needed no solve. Returns the size of that sample."""
     offered = offers(kind, policy.dim)
     environment = Environment(family or policy.family, theta, arms.Given(offered))
     result = fastcs.simulate(policy, environment, horizon=ROUNDS, runs=1, seed=0, record=True, points=1, **feedback)
@@ -67,10 +68,14 @@ def check_run(policy, theta, kind="fresh", family=None, **feedback):
     replayed, efforts = np.transpose([rest for _, *rest in replay(policy, offered, X, y, **feedback)])
     np.testing.assert_array_equal(replayed, choices)
     assert not ((offered == X[:, None]).all(axis=2).argmax(axis=1) < choices).any(), "identical arms go to the first"
-    hardest = {start + efforts[start:stop].argmax() for start, stop in [(2, 9), (9, 60), (200, 1000), (2000, ROUNDS)]}
-    for t, (now, choice, _) in enumerate(replay(policy, offered[: max(hardest) + 1], X, y, **feedback)):
-        if t in hardest:
+    checked, screened, rng = set(), set(), np.random.default_rng(0)
+    for start, stop in (2, 9), (9, 60), (200, 1000), (2000, ROUNDS):
+        checked.add(start + efforts[start:stop].argmax())
+        screened.update(start + rng.permutation(np.flatnonzero(efforts[start:stop] == 0))[:2])
+    for t, (now, choice, _) in enumerate(replay(policy, offered[: max(checked | screened) + 1], X, y, **feedback)):
+        if t in checked | screened:
             assert_exact(now, *twin(now.cs, X[: now.n], y[: now.n]), offered[t], choice)
+    return len(screened)
 
 
 def diagonal(norm, dim=3):
@@ -102,7 +107,7 @@ POLICIES = {
 
 @pytest.mark.parametrize("make", POLICIES.values(), ids=POLICIES)
 def test_fresh_arms(make):
-    check_run(make(), diagonal(2))
+    assert check_run(make(), diagonal(2)) >= 4
 
 
 @pytest.mark.parametrize("S", [None, 2.1])
@@ -199,7 +204,7 @@ def test_the_ball_alone_decides_among_many_arms_before_any_row():
     offered = np.random.default_rng(0).random((5000, 2)) * 0.7
     policy = policies.OFULogPlus(dim=2, norm_bound=3)
     assert policy.select(offered) == np.linalg.norm(offered, axis=1).argmax()
-    assert policy._agent.solver.evaluations.sum() < 10
+    assert policy._agent.refits.set.likelihood.evaluations.sum() < 10
 
 
 @pytest.mark.parametrize("make", [plus, optimistic])
@@ -232,5 +237,5 @@ def test_a_feature_that_stays_separated_does_not_make_each_round_read_the_rows()
         X[t] = offered[t, policy.select(offered[t])]
         y[t] = outcomes(rng, Logistic(), X[t, None], theta)[0]
         policy.update(X[t], y[t])
-    assert policy.cs.separated and policy._agent.solver.scanned < 0.3 * ROUNDS**2
+    assert policy.cs.separated and policy._agent.refits.set.likelihood.scanned < 0.3 * ROUNDS**2
     assert_exact(policy, *twin(policy.cs, X, y), offered[0], policy.select(offered[0]))

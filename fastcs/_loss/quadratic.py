@@ -17,6 +17,8 @@ class Quadratic(State):
     error: float  # if it is 0, so are the other two
     slope_error: float
     remainder: Matrix
+    rounding: float  # the allowance for rounding in the value, besides
+    source: int  # where it came from
 
     def __init__(self, size: int) -> None:
         self.point, self.gradient = zeros(size), zeros(size)

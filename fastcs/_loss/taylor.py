@@ -20,6 +20,7 @@ from fastcs._loss.history import BLOCK
 from fastcs._loss.quadratic import Quadratic
 from fastcs._loss.scan import Scan, poll_block
 from fastcs._math.linalg import combine, copy, dot, fill
+from fastcs._math.tolerances import TINY
 from fastcs._numba import Indices, Matrix, State, Tensor, Vector, inline, interpret, method
 from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, add_tile, flat, load, padded, row, splat, store, zeros
@@ -249,7 +250,7 @@ class Taylor(State):
                 pair += 1
             gradient[j] += pull
         model.value += self.values[slot] + value
-        model.error = value_tail * abs(moment) / (m * (m - 1)) + 1e-300
+        model.error = value_tail * abs(moment) / (m * (m - 1)) + TINY
         model.slope_error = (slope_tail / (m - 1)) ** 2 * abs(moment) / curve_tail
 
 

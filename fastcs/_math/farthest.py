@@ -3,6 +3,7 @@
 import math
 
 from fastcs._math.linalg import combine, copy, dot, fill, orthogonalise
+from fastcs._math.tolerances import CANCELLATION, ROUNDING, TINY_ROOT
 from fastcs._numba import Matrix, State, Vector, method
 from fastcs._numba.lanes import row, zeros
 
@@ -27,11 +28,13 @@ class Farthest(State):
         axes, squares, offsets, top = self.factor, self.squares, self.offsets, 0
         orthogonalise(axes, self.spare)
         for i in range(len(axes)):
-            length = math.sqrt(dot(row(axes, i), row(axes, i))) + 1e-150
+            length = math.sqrt(dot(row(axes, i), row(axes, i))) + TINY_ROOT
             squares[i], offsets[i] = (radius * length) ** 2, dot(row(axes, i), centre) / length
             top = i if squares[i] > squares[top] else top
         self.longest, size = top, math.sqrt(squares[top])
-        offsets[top] = math.copysign(max(abs(offsets[top]), 1e-12 * size), offsets[top])  # or no such mu need exist
+        offsets[top] = math.copysign(
+            max(abs(offsets[top]), CANCELLATION * size), offsets[top]
+        )  # or no such mu need exist
         t = abs(offsets[top]) * size  # mu - squares[top]; from below, Newton's method on 1/norm never overshoots
         for _ in range(100):
             square = rate = 0.0
@@ -39,7 +42,7 @@ class Farthest(State):
                 gap = t + (squares[top] - squares[i])
                 term = (offsets[i] / gap) ** 2 * squares[i]
                 square, rate = square + term, rate + term / gap
-            if not square > 1 + 1e-13:
+            if not square > 1 + ROUNDING:
                 break
             t += square * (math.sqrt(square) - 1) / rate
         copy(out, centre)

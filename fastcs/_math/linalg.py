@@ -4,12 +4,11 @@ import math
 
 import numpy as np
 
-from fastcs._math.tolerances import ROUNDING
+from fastcs._math.tolerances import EPSILON, LAST_DIGITS, ROUNDING, SUM_ROUNDING
 from fastcs._numba import Matrix, Tensor, Vector, inline, kernel
 from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, Lanes, add_tile, iota, load, row, splat, store, total, where
 
-PIVOT_FLOOR = 1e-14  # relative to the diagonal entry; a smaller pivot is rounding error
 _SQUARINGS = 7
 
 
@@ -76,6 +75,13 @@ def combine(out: Vector, s: float, a: Vector, t: float, b: Vector) -> None:
 
 
 @inline
+def add_weighted(out: Vector, a: Vector, t: float, metric: Vector, b: Vector) -> None:
+    """out = a + t metric b: the gradient a, with that of a ridge t at the point b."""
+    for j in range(0, len(out), WIDTH):
+        store(out, j, load(a, j) + t * load(metric, j) * load(b, j))
+
+
+@inline
 def apply(out: Vector, A: Matrix, x: Vector) -> None:
     """out = A^T x, which is A x for a symmetric A. `x` needs no padding, and must not be `out`."""
     for j in range(0, len(out), WIDTH):
@@ -109,7 +115,7 @@ def add_outer(A: Matrix, weight: float, x: Vector) -> None:
 @inline
 def lifted(size: int) -> float:
     """The share of itself by which `invert` raises a diagonal entry."""
-    return PIVOT_FLOOR + 2e-16 * size
+    return LAST_DIGITS + EPSILON * size
 
 
 @kernel
@@ -132,7 +138,7 @@ def invert(root: Tensor, A: Matrix, shift: float, diagonal: Vector) -> bool:
         work = poll(work + size * width)
         scale = abs(A[k, k]) + shift * diagonal[k]
         definite &= C[k, k] >= -1e-6 * scale
-        inverse = 1.0 / max(C[k, k], 0.1 * PIVOT_FLOOR * scale + 1e-200)
+        inverse = 1.0 / max(C[k, k], 0.1 * LAST_DIGITS * scale + 1e-200)
         home = k - k % WIDTH
         for step in range(WIDTH, width + WIDTH, WIDTH):
             j = home + step - (width if home + step >= width else 0)  # column k's own lanes go last
@@ -282,7 +288,7 @@ def orthogonalise(A: Matrix, V: Matrix) -> None:
             for j in range(i):
                 a, b = row(A, i), row(A, j)
                 aa, bb, ab = dot(a, a), dot(b, b), dot(a, b)
-                if ab * ab > 1e-30 * aa * bb and aa * bb > 1e-280:
+                if ab * ab > SUM_ROUNDING**2 * aa * bb and aa * bb > 1e-280:
                     settled = False
                     ratio = (aa - bb) / (2 * ab)
                     tangent = math.copysign(1.0, ratio) / (abs(ratio) + math.hypot(1.0, ratio))

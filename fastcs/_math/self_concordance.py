@@ -1,12 +1,13 @@
 """What self-concordance, |psi'''| <= psi'', says about a loss far from where it was measured.
 
 Let a step D change no logit by more than U, and let H be the Hessian at its start. Then the loss rises above its
-tangent by between stiffness(-U) and stiffness(U) times D^T H D / 2. docs/engine.md has the proofs.
+tangent by between stiffness(-U) and stiffness(U) times D^T H D / 2. docs/proofs.md has the proofs.
 """
 
 import math
 
 from fastcs._numba import inline
+from fastcs._numba.lanes import Lanes, first, where
 
 
 @inline
@@ -18,13 +19,17 @@ def stiffness(U: float) -> float:
 
 
 @inline
-def descent(a: float, rho: float, far: float) -> float:
-    """How far a function can fall from a point where its gradient has norm a in the inverse Hessian.
-
-    No row has a norm above rho in the inverse Hessian, and no logit can change by more than `far`.
-    """
+def near_descent(a: Lanes, rho: Lanes) -> Lanes:
+    """How far a function can fall from a point where, in the inverse Hessian, its gradient has norm a and no row a
+    norm above rho."""
     s = a * rho
-    return 0.0 if a == 0 else a * a / 2 * min(1 + s * (1 + 2 * s) / 3 if s < 1 else math.inf, 1 + far / 2)
+    return where(s < 1.0, a * a / 2 * (1.0 + s * (1.0 + 2.0 * s) / 3), math.inf)
+
+
+@inline
+def descent(a: float, rho: float, far: float) -> float:
+    """`near_descent`, knowing too that no logit can change by more than `far`."""
+    return 0.0 if a == 0 else min(first(near_descent(a, rho)), a * a / 2 * (1 + far / 2))
 
 
 @inline

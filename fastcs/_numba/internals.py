@@ -58,7 +58,7 @@ _context = _need("core.registry", "cpu_target.target_context", "call_conv codege
 _dumps = _need("core.serialize", "dumps")
 _runtime = _need("core.runtime", "rtsys", "initialize")
 
-_need("core.types", "Type", "key can_convert_to")
+_need("core.types", "Type", "key can_convert_to can_convert_from")
 _need("core.types", "Callable", "get_call_type get_call_signatures get_impl_key")
 _need("core.cgutils", "ValueStructProxy", "_getvalue")
 _need("core.codegen", "JITCPUCodegen", "magic_tuple")

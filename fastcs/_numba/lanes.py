@@ -15,9 +15,9 @@ from typing import Annotated, Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import lower_builtin, models, register_model
+from numba.extending import lower_builtin, lower_cast, models, register_model
 
-from fastcs._numba.internals import AbstractTemplate, cgutils, infer_global, processor, struct_value
+from fastcs._numba.internals import SAFE, AbstractTemplate, cgutils, infer_global, processor, struct_value
 
 WIDTH = 8
 _FUSE = ["contract"]  # a product and a sum may become one instruction
@@ -25,7 +25,9 @@ REALS, WORDS, _FLAGS, _ORDER = (ir.VectorType(t, WIDTH) for t in (ir.DoubleType(
 
 
 class _LanesType(types.Type):
-    pass
+    def can_convert_from(self, context: Any, other: Any) -> Any:
+        """A number stands for itself in every lane, so that one formula serves both."""
+        return SAFE if self == LANES and isinstance(other, types.Float) else None
 
 
 LANES, _MASK = _LanesType("Lanes"), _LanesType("Mask")
@@ -100,6 +102,11 @@ def broadcast(builder: Any, value: Any) -> Any:
     """One LLVM value in every lane."""
     single = builder.insert_element(ir.VectorType(value.type, WIDTH)(None), value, cgutils.int32_t(0))
     return builder.shuffle_vector(single, single, _ORDER(None))
+
+
+@lower_cast(types.Float, _LanesType)
+def _to_lanes(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    return broadcast(builder, context.cast(builder, value, source, types.float64))
 
 
 def _spread(context: Any, builder: Any, sig: Any, *args: Any) -> list[Any]:

@@ -6,12 +6,14 @@ import numpy as np
 
 from fastcs._math.envelope import Envelope, clear, enter, highest
 from fastcs._math.linalg import apply, combine, copy, dot, fill, gather, project, to_white
-from fastcs._math.self_concordance import aimed_descent
+from fastcs._math.tolerances import EPSILON
 from fastcs._numba import Matrix, State, Tensor, Vector, method
-from fastcs._numba.lanes import WIDTH, load, row, store, zeros
+from fastcs._numba.lanes import WIDTH, first, load, row, store, zeros
 from fastcs._sets.screen import Screen
+from fastcs._solvers.certificate import ball_fall, dual_bound, dual_weight, newton_fall, plain_error
 from fastcs._solvers.cutting_planes import CuttingPlanes
-from fastcs._solvers.prover import ball_descent, confine, plain_vagueness
+from fastcs._solvers.likelihood import Likelihood
+from fastcs._solvers.problem import confine
 from fastcs._solvers.solver import Solver
 
 _SLOTS, _MEMORY = 512, 2**26
@@ -21,6 +23,7 @@ _SAME = 0.995  # the cosine above which a new solve replaces a kept one
 class CertificateCache(State):
     """A solve's certificate stays valid as rows arrive, if its value and slope take them in: curvature only grows."""
 
+    likelihood: Likelihood
     solver: Solver
     screen: Screen
     next: int
@@ -30,8 +33,9 @@ class CertificateCache(State):
     planes: CuttingPlanes  # their slopes are the gradients of the loss
     points: Matrix  # one solve a column
     bottoms: Vector
+    multipliers: Vector
     inverses: Tensor  # C^T of `linalg.invert`; one solve a row from here on
-    details: Matrix  # multiplier, slope error, shrink, leverage, plain slope error
+    details: Matrix  # a certificate's error, shrink, leverage and plain error
     z: Matrix
     terms: Matrix
     outcomes: Vector
@@ -42,13 +46,13 @@ class CertificateCache(State):
     step: Vector
 
     def __init__(self, screen: Screen) -> None:
-        solver = screen.solver
-        dim = solver.record.dim
+        self.screen, self.likelihood, self.solver = screen, screen.likelihood, screen.solver
+        dim = self.likelihood.size
         slots = max(1, min(_SLOTS, _MEMORY // (8 * dim * dim)))
-        self.solver, self.screen, self.inverses, self.points = solver, screen, zeros(slots, dim, dim), zeros(dim, slots)
+        self.inverses, self.points = zeros(slots, dim, dim), zeros(dim, slots)
         self.directions, self.planes = Envelope(dim, slots), CuttingPlanes(dim, slots)
-        self.bottoms, self.outcomes, self.ones = zeros(3, slots)
-        self.details, self.z, self.terms = np.zeros((slots, 5)), zeros(1, slots), zeros(3, slots)
+        self.bottoms, self.multipliers, self.outcomes, self.ones = zeros(4, slots)
+        self.details, self.z, self.terms = np.zeros((slots, 4)), zeros(1, slots), zeros(3, slots)
         self.slope, self.along, self.white, self.step = zeros(4, dim)
         self.ones += 1
 
@@ -64,12 +68,12 @@ class CertificateCache(State):
         dim, planes = len(self.points), self.planes.envelope
         project(row(self.z, 0), self.points, x, 0, dim, planes.filled)
         fill(self.outcomes, y)
-        self.solver.record.link.terms(self.z, self.outcomes, self.ones, planes.filled, self.terms)
+        self.likelihood.stream.link.terms(self.z, self.outcomes, self.ones, planes.filled, self.terms)
         for s in range(0, planes.filled, WIDTH):
             loss, slope = load(self.terms, 0, s), load(self.terms, 1, s)
             bottom, height = load(self.bottoms, s) + loss, load(planes.heights, s) + loss - slope * load(self.z, 0, s)
-            store(self.bottoms, s, bottom - 2e-16 * abs(bottom))
-            store(planes.heights, s, height - 4e-16 * (abs(height) + abs(bottom)))
+            store(self.bottoms, s, bottom - EPSILON * abs(bottom))
+            store(planes.heights, s, height - 2 * EPSILON * (abs(height) + abs(bottom)))
             for j in range(dim):
                 store(planes.columns, j, s, load(planes.columns, j, s) + x[j] * slope)
 
@@ -84,54 +88,63 @@ class CertificateCache(State):
     @method
     def keep(self, x: Vector) -> None:
         """Keep the solver's last iteration, which was for direction x and gave a certificate."""
-        solver, model, slot = self.solver, self.solver.model, self.nearest(x)
+        certificate, step, model, slot = self.solver.certificate, self.solver.step, self.solver.model, self.nearest(x)
         if not self.cosine > _SAME:
             slot = self.next % len(self.inverses)
             self.next = slot + 1
         enter(self.directions, slot, self.along, 0.0)
         for j in range(len(self.points)):
             self.points[j, slot] = model.point[j]
-            copy(row(self.inverses, slot, j), row(solver.inverse, 1, j))
-        details = row(self.details, slot)
-        self.bottoms[slot], details[0], details[1] = solver.bottom, solver.multiplier, solver.vagueness
-        details[2], details[3], details[4] = solver.shrink, solver.leverage, plain_vagueness(solver)
-        enter(self.planes.envelope, slot, model.gradient, solver.tangent() if solver.round() else 0.0)
+            copy(row(self.inverses, slot, j), row(step.inverse, 1, j))
+        details, self.bottoms[slot], self.multipliers[slot] = (
+            row(self.details, slot),
+            certificate.bottom,
+            step.multiplier,
+        )
+        details[0], details[1] = certificate.error, certificate.shrink
+        details[2], details[3] = certificate.leverage, plain_error(certificate)
+        enter(self.planes.envelope, slot, model.gradient, certificate.tangent() if self.likelihood.round() else 0.0)
 
     @method
     def bound(self, x: Vector, slot: int) -> float:
-        """An upper bound on max x.theta, by the argument of `Prover.certify`. Sets `estimate` and `step`."""
-        W, details, centre = row(self.inverses, slot), row(self.details, slot), 0.0
+        """An upper bound on max x.theta, by a cached certificate. Sets `estimate` and `step`."""
+        likelihood, W, details, nu = (
+            self.likelihood,
+            row(self.inverses, slot),
+            row(self.details, slot),
+            self.multipliers[slot],
+        )
+        error, shrink, leverage, centre = details[0], details[1], details[2], 0.0
         gather(self.slope, self.planes.envelope.columns, len(W), slot)
         for j in range(len(W)):
-            self.slope[j] += details[0] * self.solver.metric[j] * self.points[j, slot]
+            self.slope[j] += nu * likelihood.metric[j] * self.points[j, slot]
             centre += x[j] * self.points[j, slot]
         apply(self.along, W, x)
         apply(self.white, W, self.slope)
-        room = self.solver.level_high - self.bottoms[slot]
-        tau = math.sqrt((dot(self.white, self.white) + 2 * room) / dot(self.along, self.along))
+        room = self.solver.level.high - self.bottoms[slot]
+        tau = first(dual_weight(dot(self.white, self.white), room, dot(self.along, self.along)))
         if not 0 < tau < math.inf:
             self.estimate = -math.inf
             return math.inf
         combine(self.white, tau, self.along, -1.0, self.white)
-        a = math.sqrt(dot(self.white, self.white)) + details[1]
-        square = away = 0.0
+        decrement, square, away = math.sqrt(dot(self.white, self.white)), 0.0, 0.0
         for j in range(len(W)):
             self.step[j] = dot(row(W, j), self.white)
             square, away = square + self.step[j] ** 2, away + (self.points[j, slot] - self.screen.model.point[j]) ** 2
-        stride = details[2] * (details[2] * self.solver.reach * math.sqrt(square) + details[3] * details[1])
-        far = self.screen.extent + self.solver.reach * math.sqrt(away)
-        far = min(far, self.solver.far) if self.solver.ball < math.inf else far
-        gain, self.estimate = aimed_descent(a * details[2], details[3], far, stride), centre + (room + a * a / 2) / tau
-        if a * details[3] > 1 and self.solver.ball < math.inf:
+        far = self.screen.extent + likelihood.reach * math.sqrt(away)
+        far = min(far, likelihood.far) if likelihood.ball < math.inf else far
+        fall = newton_fall(decrement, likelihood.reach * math.sqrt(square), error, shrink, leverage, far)
+        if (decrement + error) * leverage > 1 and likelihood.ball < math.inf:
             combine(self.slope, tau, x, -1.0, self.slope)
-            gain = min(gain, ball_descent(self.solver, self.slope, details[0], details[4]))
-        return centre + (room + gain) / tau
+            fall = min(fall, ball_fall(likelihood, self.slope, nu, details[3]))
+        self.estimate = first(dual_bound(centre, room, (decrement + error) ** 2 / 2, tau))
+        return first(dual_bound(centre, room, fall, tau))
 
     @method
     def start(self, out: Vector, slot: int) -> None:
         """After `bound`: the kept point, moved by as much of its Newton step as can be trusted."""
         square = dot(self.step, self.step)
-        share = min(1.0, 2 / (self.solver.reach * math.sqrt(square)))
+        share = min(1.0, 2 / (self.likelihood.reach * math.sqrt(square)))
         for j in range(len(self.points)):
             out[j] = self.points[j, slot] + (share * self.step[j] if square < math.inf else 0.0)
-        confine(self.solver, out)
+        confine(self.likelihood, out)

@@ -1,18 +1,20 @@
 """An ellipsoid |R theta - z| <= radius, cut by the ball.
 
-For any nu > 0, the cut set lies within the blend |R theta - z|^2 + nu (|theta|^2 - ball^2) <= radius^2. That is another
-ellipsoid, so it bounds every x.theta at once, and the best nu for an x gives its maximum. docs/engine.md has the proof.
+For any nu > 0, the cut set meets the surrogate constraint |R theta - z|^2 + nu (|theta|^2 - ball^2) <= radius^2. That
+is another ellipsoid, so it bounds every x.theta at once, and the best nu for an x gives its maximum. See
+docs/proofs.md.
 """
 
 import math
 
 from fastcs._math.linalg import combine, copy, dot, fill
+from fastcs._math.tolerances import FIT_GAP, LAST_DIGITS, ROUNDING, SUM_ROUNDING
 from fastcs._math.triangular import add_ridge, unwhiten, whiten
 from fastcs._numba import Matrix, State, Vector, inline, kernel, method
 from fastcs._numba.interrupts import poll
-from fastcs._numba.lanes import WIDTH, load, splat, sqrt, store, total, zeros
+from fastcs._numba.lanes import WIDTH, first, load, splat, sqrt, store, total, zeros
+from fastcs._solvers.certificate import inward_share
 
-_ROUNDING = 1e-15  # the allowance in a sum of products, relative to the sum of their sizes
 _PATIENCE = 8  # steps before every other one is a bisection
 _STEPS = 150
 
@@ -26,9 +28,9 @@ class Cut(State):
     inner: Vector  # the point of the ball with the least misfit,
     floor: float  # which is at most this
     floor_multiplier: float
-    # The blend is |T (theta - centre)|^2 <= radius^2 - bottom
+    # The surrogate is |T (theta - centre)|^2 <= radius^2 - bottom
     multiplier: float  # nu
-    blend: Matrix  # [T, T centre]
+    surrogate: Matrix  # [T, T centre]
     centre: Vector
     bottom: float
     rounding: float  # the allowance in `bottom`
@@ -53,13 +55,13 @@ class Cut(State):
 
     def __init__(self, top: Matrix, ball: float) -> None:
         dim = len(top)
-        self.top, self.ball, self.blend, self.spare = top, ball, zeros(dim, dim + 1), zeros(dim + 1, dim + 1)
+        self.top, self.ball, self.surrogate, self.spare = top, ball, zeros(dim, dim + 1), zeros(dim + 1, dim + 1)
         self.lengths, self.inner, self.centre, self.x = zeros(4, dim + 1)
         self.best, self.point, self.along, self.normal = zeros(4, dim + 1)
 
     @method
     def prepare(self, centre: Vector, unit: float) -> bool:
-        """From a point with no misfit, find `inner` to within 1e-9 unit. Returns False if that fails."""
+        """From a point with no misfit, find `inner` to within FIT_GAP unit. Returns False if that fails."""
         top, dim, square = self.top, len(self.top), self.ball**2
         for j in range(0, top.shape[1], WIDTH):
             sums = splat(0.0)
@@ -72,9 +74,9 @@ class Cut(State):
             return True
         fill(self.inner, 0.0)
         self.floor, gradient = self.lengths[dim] ** 2, self.lengths[dim] * math.sqrt(dot(self.lengths, self.lengths))
-        _restart(self, 1e-13 * min(unit / square, gradient / self.ball), dim * unit / square)
+        _restart(self, ROUNDING * min(unit / square, gradient / self.ball), dim * unit / square)
         while self.steps < _STEPS:
-            _blend(self)
+            _surrogate(self)
             copy(self.point, self.centre)
             _propose(self, 0.0)
             free = self.above <= self.least  # the ball holds some other point with no misfit
@@ -85,7 +87,7 @@ class Cut(State):
             if value < math.inf:
                 self.floor, self.floor_multiplier = value + rounding, self.multiplier
                 copy(self.inner, self.point)
-            if free or value - self.bottom <= 1e-9 * min(unit, self.multiplier * square) + rounding + self.rounding:
+            if free or value - self.bottom <= FIT_GAP * min(unit, self.multiplier * square) + rounding + self.rounding:
                 return True
         return False
 
@@ -99,23 +101,23 @@ class Cut(State):
         length = math.sqrt(dot(x, x))
         combine(self.best, self.ball / length, self.x, 0.0, self.x)
         self.low = self.high = self.ball * length
-        self.wanted = 1e-14 * self.high
+        self.wanted = LAST_DIGITS * self.high
         value, rounding = _misfit(self, self.best)
         if value + rounding <= radius * radius:
             return True
         self.low = dot(x, self.inner)
         copy(self.best, self.inner)
         natural = max(radius * radius - self.floor, 0.0) / self.ball**2
-        _restart(self, (0.1 * tol + 1e-14) * natural, start if start > 0 else max(self.floor_multiplier, natural))
+        _restart(self, (0.1 * tol + LAST_DIGITS) * natural, start if start > 0 else max(self.floor_multiplier, natural))
         return False
 
     @method
     def narrow(self, radius: float, tol: float) -> bool:
         """Try one nu. Returns whether the search has ended; it has failed if high - low > wanted."""
         x, point, along, toward, level = self.x, self.point, self.along, self.normal, radius * radius
-        _blend(self)
+        _surrogate(self)
         _whiten(self, along, x)
-        unwhiten(toward, self.blend, along)
+        unwhiten(toward, self.surrogate, along)
         width, middle, far = math.sqrt(dot(along, along)), dot(x, self.centre), outer_radius(self, radius)
         if middle + far * width < self.high:
             self.high = middle + far * width
@@ -129,7 +131,7 @@ class Cut(State):
         _attain(self, level)
         _propose(self, near / width)
         _attain(self, level)
-        self.wanted = tol * (self.low - dot(x, self.inner)) + 1e-14 * abs(self.low)
+        self.wanted = tol * (self.low - dot(x, self.inner)) + LAST_DIGITS * abs(self.low)
         if middle + near * width <= self.high and far * width < math.inf:
             self.wanted += 2 * (far - near) * width
         if margin > room / 2 and abs(self.proposal - self.multiplier) <= 1e-6 * self.multiplier:
@@ -139,7 +141,7 @@ class Cut(State):
 
 @inline
 def outer_radius(cut: Cut, radius: float) -> float:
-    """The last blend's radius, with its allowances."""
+    """The last surrogate's radius, with its allowances."""
     return math.sqrt(radius * radius - cut.bottom + cut.rounding) + cut.drift
 
 
@@ -152,8 +154,8 @@ def _widen(out: Vector, x: Vector) -> None:
 
 @inline
 def _whiten(cut: Cut, out: Vector, x: Vector) -> None:
-    whiten(out, cut.blend, x)
-    out[len(cut.blend)] = 0.0
+    whiten(out, cut.surrogate, x)
+    out[len(cut.surrogate)] = 0.0
 
 
 @inline
@@ -168,7 +170,7 @@ def _error(cut: Cut, point: Vector) -> float:
     sizes = splat(0.0)
     for j in range(0, len(point), WIDTH):
         sizes += load(cut.lengths, j) * abs(load(point, j))
-    return _ROUNDING * (total(sizes) + cut.lengths[len(cut.top)])
+    return SUM_ROUNDING * (total(sizes) + cut.lengths[len(cut.top)])
 
 
 @kernel
@@ -190,25 +192,25 @@ def _restart(cut: Cut, least: float, start: float) -> None:
 
 
 @kernel
-def _blend(cut: Cut) -> None:
-    """Make the blend for the nu proposed."""
-    nu, T, centre = cut.proposal, cut.blend, cut.centre
+def _surrogate(cut: Cut) -> None:
+    """Make the surrogate for the nu proposed."""
+    nu, T, centre = cut.proposal, cut.surrogate, cut.centre
     if nu == cut.multiplier:
         return
-    cut.multiplier, cut.work = 0.0, poll(cut.work + 1000 + len(T) * T.size)  # there is no blend until it is whole
+    cut.multiplier, cut.work = 0.0, poll(cut.work + 1000 + len(T) * T.size)  # there is no surrogate until it is whole
     add_ridge(T, cut.top, nu, cut.spare)
     for i in range(len(T)):
         centre[i] = T[i, len(T)]
     unwhiten(centre, T, centre)
     (value, rounding), square, cut.drift = _misfit(cut, centre), dot(centre, centre), _error(cut, centre)
     cut.multiplier, cut.bottom = nu, value + nu * (square - cut.ball**2)
-    cut.rounding = rounding + _ROUNDING * nu * max(square, cut.ball**2)
+    cut.rounding = rounding + SUM_ROUNDING * nu * max(square, cut.ball**2)
 
 
 @kernel
 def _propose(cut: Cut, pull: float) -> None:
-    """`point` solves the problem on the blend: it is centre + pull T^-1 along. Replace it by the solution on the plane
-    that touches the ball in its direction, and propose to add that plane's multiplier to nu.
+    """`point` solves the problem on the surrogate: it is centre + pull T^-1 along. Replace it by the solution on the
+    plane that touches the ball in its direction, and propose to add that plane's multiplier to nu.
 
     This is Newton's method, so the new point meets both constraints to second order.
     """
@@ -225,7 +227,7 @@ def _propose(cut: Cut, pull: float) -> None:
         combine(normal, shift, normal, change, along)
     else:
         combine(normal, shift, normal, 0.0, normal)
-    unwhiten(normal, cut.blend, normal)
+    unwhiten(normal, cut.surrogate, normal)
     combine(point, 1.0, point, 1.0, normal)
     below, above = (cut.below, nu) if norm <= cut.ball else (nu, cut.above)
     nu = max(nu + (change * lean - shift) * norm / cut.ball, cut.least)
@@ -241,7 +243,7 @@ def _attain(cut: Cut, level: float) -> None:
     copy(trial, cut.point)
     _confine(cut, trial)
     value, rounding = _misfit(cut, trial)
-    share = 1.0 if value + rounding <= level else max(level - cut.floor, 0.0) / (value + rounding - cut.floor)
+    share = first(inward_share(cut.floor, level, value + rounding))
     reached = share * dot(cut.x, trial) + (1 - share) * dot(cut.x, cut.inner)
     if reached > cut.low:
         cut.low = reached

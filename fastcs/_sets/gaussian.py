@@ -4,12 +4,13 @@ import math
 
 from fastcs._loss.gaussian import GaussianStream
 from fastcs._math.linalg import copy, dot, poll_arms
-from fastcs._math.tolerances import RANK_TOLERANCE, ROUNDING, SWEEP_TOLERANCE
+from fastcs._math.tolerances import RANK_TOLERANCE, ROUNDING, SWEEP_TOLERANCE, TINY
 from fastcs._math.triangular import add_ridge, unwhiten, whiten
 from fastcs._numba import Matrix, Vector, inline, interpret, method
 from fastcs._numba.lanes import WIDTH, Lanes, load, row, splat, sqrt, store, where, zeros
 from fastcs._sets.cut import Cut
 from fastcs._sets.region import Region
+from fastcs.components.threshold import contradicts, level
 
 
 class GaussianRegion(Region):
@@ -89,9 +90,9 @@ class GaussianRegion(Region):
             copy(self.estimate, self.cut.inner)
             floor += self.cut.floor
         self.floor = self.from_squares(floor)
-        own = max(threshold.absolute, self.ridge_loss() + threshold.ridged if threshold.ridge > 0 else -math.inf)
-        self.level = self.floor + self.radius_scale * max(own - self.floor, threshold.relative)
-        self.contradicted = -math.inf < own + threshold.widening * threshold.relative < self.floor
+        ridge_floor = self.ridge_loss() if threshold.ridge > 0 else 0.0
+        self.level = level(threshold, self.radius_scale, self.floor, self.floor, ridge_floor, 0.0)
+        self.contradicted = contradicts(threshold, self.floor, ridge_floor)
         if moments.variance > 0:
             self.squares = 2 * moments.variance * self.level
         else:
@@ -100,7 +101,7 @@ class GaussianRegion(Region):
             self.squares += threshold.widening * (self.squares - floor) if self.squares < math.inf else 0.0
         # Bounds come from a set that is larger by the rounding in RSS, and points from one that is not.
         self.inset = math.sqrt(max(self.squares - residual, 0.0))
-        self.squares += ROUNDING * (self.squares + 0.1 * math.sqrt((size + 1e-300) * self.squares))
+        self.squares += ROUNDING * (self.squares + 0.1 * math.sqrt((size + TINY) * self.squares))
         self.radius = math.sqrt(self.squares - residual)
         self.level = self.from_squares(self.squares) if self.squares < math.inf else math.inf
 

@@ -1,79 +1,56 @@
-"""A record's confidence set: its level, and the largest x.theta within it."""
+"""A likelihood set: the solvers that it needs, and its level in terms of what they find."""
 
 import math
 
 from fastcs._loss.history import LikelihoodStream
-from fastcs._math.linalg import copy, dot
 from fastcs._math.tolerances import ROUNDING
 from fastcs._numba import State, Vector, method
-from fastcs._numba.lanes import zeros
 from fastcs._sets.recession import Cone
-from fastcs._solvers.prover import confined, corner
-from fastcs._solvers.solver import COARSE, Solver
+from fastcs._solvers.likelihood import Likelihood
+from fastcs._solvers.solver import Solver, confined, prove_level
+from fastcs.components.threshold import contradicts, level
 
 
 class LevelSet(State):
-    """The solvers that one set needs, and the rule's formula for the level in terms of what they find."""
-
-    record: LikelihoodStream
+    stream: LikelihoodStream
+    likelihood: Likelihood
     solver: Solver
-    ridge: Solver  # for a rule whose level rests on a ridge fit
-    ridged: bool
+    ridged: bool  # whether the rule's level rests on a ridge fit, and so whether there are the next two
+    penalised: Likelihood
+    ridge: Solver
     cone: Cone  # without a ball
-    own_level: float  # an upper bound on the rule's level, before it is raised to clear the floor
-    corner: Vector
+    contradicted: bool
 
-    def __init__(self, record: LikelihoodStream, modelled: bool, adaptive: bool = False) -> None:
-        self.record, self.solver = record, Solver(record, record.ball, record.ball, modelled, adaptive)
-        self.corner, self.ridged = zeros(len(self.solver.inner)), record.threshold.ridge > 0
+    def __init__(self, stream: LikelihoodStream, modelled: bool, adaptive: bool = False) -> None:
+        self.stream, self.likelihood = stream, Likelihood(stream, stream.ball, stream.ball, modelled, adaptive)
+        self.solver, self.ridged = Solver(self.likelihood), stream.threshold.ridge > 0
         if self.ridged:
-            self.ridge = Solver(record, math.inf, min(record.ball, record.threshold.ridge**-0.5), modelled)
-        if record.ball == math.inf:
-            self.cone = Cone(self.solver.scan)
+            self.penalised = Likelihood(stream, math.inf, min(stream.ball, stream.threshold.ridge**-0.5), modelled)
+            self.ridge = Solver(self.penalised)
+        if stream.ball == math.inf:
+            self.cone = Cone(self.likelihood.scan)
 
     @method
     def settle(self, confidence: float) -> None:
-        """Bring the threshold up to date, and give the solvers its penalties."""
-        threshold = self.record.threshold
-        threshold.settle(self.record.n, confidence)
+        """Bring the threshold up to date, and give the losses its penalties."""
+        threshold = self.stream.threshold
+        threshold.settle(self.stream.n, confidence)
         if threshold.penalty > 0:
-            self.solver.penalty = threshold.penalty
+            self.likelihood.penalty = threshold.penalty
         if self.ridged:
-            self.ridge.penalty = threshold.ridge
+            self.penalised.penalty = threshold.ridge
 
     @method
     def bracket(self, scale: float) -> None:
-        """Set the solver's bracket on the level, from the threshold and the floors as they stand.
-
-        `scale` multiplies the level's height above the floor.
-        """
-        solver, threshold = self.solver, self.record.threshold
-        low = high = threshold.absolute
-        if self.ridged:
-            low = max(low, self.ridge.floor_low + threshold.ridged)
-            high = max(high, self.ridge.floor_high + threshold.ridged)
-        self.own_level, scale = high + threshold.widening * threshold.relative, scale * (1 + threshold.widening)
-        if scale != 1:
-            ends = solver.floor_low, solver.floor_high
-            low = scale * low + (1 - scale) * (ends[0] if scale < 1 else ends[1])
-            high = scale * high + (1 - scale) * (ends[1] if scale < 1 else ends[0])
-        relative = scale * threshold.relative + 20 * ROUNDING * solver.floor_high  # a radius that rounding cannot hide
-        solver.level_low = max(low, solver.floor_low + relative)
-        solver.level_high = max(high, solver.floor_high + relative)
+        """Give the solver a bracket on the level, from the floors as they stand. `scale` multiplies the radius."""
+        floor, threshold = self.solver.floor, self.stream.threshold
+        ridge, scale = self.ridge.floor if self.ridged else floor, scale * (1 + threshold.widening)
+        margin = 20 * ROUNDING * floor.high  # so that rounding cannot hide the radius
+        low = level(threshold, scale, floor.low, floor.high, ridge.low, margin)
+        prove_level(self.solver, low, level(threshold, scale, floor.high, floor.low, ridge.high, margin))
+        self.contradicted = contradicts(threshold, floor.low, ridge.high)
 
     @method
     def unbounded(self, x: Vector) -> bool:
-        """For a direction that the rows span, in the coordinates's coordinates. See `Cone.unbounded`."""
+        """For a direction that the rows span, in the solver's coordinates. See `Cone.unbounded`."""
         return not confined(self.solver) and self.cone.unbounded(x)
-
-    @method
-    def begin(self, x: Vector) -> None:
-        """Start a bracket on max x.theta from what the ball and the inner point give."""
-        solver = self.solver
-        solver.low, solver.high, solver.tier = dot(x, solver.inner), math.inf, COARSE
-        copy(solver.best, solver.inner)
-        if dot(x, x) == 0:
-            solver.high = 0.0
-        elif solver.ball < math.inf:
-            corner(solver, self.corner, x)
-            solver.high = dot(x, self.corner)

@@ -7,6 +7,7 @@ from fastcs._loss.history import BLOCK
 from fastcs._loss.scan import poll_block
 from fastcs._math.linalg import (
     add_products,
+    add_weighted,
     combine,
     dot,
     dots,
@@ -50,7 +51,7 @@ class Minorant(State):
     centre: Vector
 
     def __init__(self, screen: Screen) -> None:
-        dim = screen.solver.record.dim
+        dim = screen.likelihood.size
         self.screen, self.hessian, self.multipliers = screen, zeros(dim + 1, dim), zeros(len(_WEIGHTS))
         self.narrow, self.middle, self.wide = zeros(len(_WEIGHTS), 2, dim, dim)
         self.ends, self.terms, self.weights = zeros(1, BLOCK), zeros(3, BLOCK), zeros(BLOCK)
@@ -65,15 +66,15 @@ class Minorant(State):
 
     @method
     def absorb(self, block: int) -> None:
-        solver = self.screen.solver
-        scan, dim, X = solver.scan, solver.record.dim, covariates(solver.coordinates, block)
-        rows = row(solver.record.history.blocks, block)
+        likelihood = self.screen.likelihood
+        scan, dim, X = likelihood.scan, likelihood.stream.dim, covariates(likelihood.coordinates, block)
+        rows = row(likelihood.stream.history.blocks, block)
         scan.block(self.screen.model.point, block, BLOCK)
         for s in range(0, BLOCK, WIDTH):
             square = splat(0.0)
-            for j in range(dim * (solver.ball < math.inf)):
-                square += load(X, j, s) * load(X, j, s) * (1 / solver.metric[j])
-            store(self.limits, 0, s, solver.ball * sqrt(square) if solver.ball < math.inf else splat(math.inf))
+            for j in range(dim * (likelihood.ball < math.inf)):
+                square += load(X, j, s) * load(X, j, s) * (1 / likelihood.metric[j])
+            store(self.limits, 0, s, likelihood.ball * sqrt(square) if likelihood.ball < math.inf else splat(math.inf))
             store(self.limits, 1, s, self.span * self.screen.blur * sqrt(inverse_forms(self.screen.inverse, X, s)))
             store(self.weights, s, load(scan.terms, 2, s))
         for side in (-1.0, 1.0):
@@ -94,34 +95,33 @@ class Minorant(State):
     @method
     def tighten(self, high: Vector, arms: Matrix, count: int) -> None:
         """Lower each arm's bound to its largest x.theta over an ellipsoid that holds minorant and ball, if less."""
-        screen, solver = self.screen, self.screen.solver
-        anchor, square = screen.model.point, solver.ball**2
-        norm = weighted(solver.metric, anchor, anchor)
+        screen, solver, likelihood = self.screen, self.screen.solver, self.screen.likelihood
+        anchor, square = screen.model.point, likelihood.ball**2
+        norm = weighted(likelihood.metric, anchor, anchor)
+        height = solver.level.high - solver.floor.high
         if self.rows == 0 or not screen.span <= self.span:
             self.restart()
             self.span = 1.1 * screen.span
         loss = screen.value * (1 - ROUNDING) - screen.rounding - screen.multiplier * norm / 2
-        stale = self.rows == 0 or solver.rows > 1.02 * self.rows + BLOCK
-        while stale and self.rows < solver.rows:
-            poll_block(solver.scan, 2 * self.hessian.size)
+        stale = self.rows == 0 or likelihood.rows > 1.02 * self.rows + BLOCK
+        while stale and self.rows < likelihood.rows:
+            poll_block(likelihood.scan, 2 * self.hessian.size)
             self.absorb(self.rows // BLOCK)
             self.rows += BLOCK
         for k in range(len(_WEIGHTS) if square < math.inf else 1):
             root = self.narrow if k == 0 else self.middle if k == 1 else self.wide
             if stale:
-                self.multipliers[k] = _WEIGHTS[k] * 2 * (solver.level_high - solver.floor_high) / square
-                invert(root, self.hessian, self.multipliers[k] + solver.penalty, solver.metric)
+                self.multipliers[k] = _WEIGHTS[k] * 2 * height / square
+                invert(root, self.hessian, self.multipliers[k] + likelihood.penalty, likelihood.metric)
             nu = self.multipliers[k]
-            for j in range(0, len(anchor), WIDTH):
-                pull = (nu + solver.penalty) * load(solver.metric, j) * load(anchor, j)
-                store(self.centre, j, load(screen.model.gradient, j) + pull)
+            add_weighted(self.centre, screen.model.gradient, nu + likelihood.penalty, likelihood.metric, anchor)
             to_white(self.white, root, self.centre)
             from_white(self.centre, root, self.white)
             combine(self.centre, 1.0, anchor, -1.0, self.centre)
-            rise = dot(self.white, self.white) + 2 * (solver.level_high - loss)
+            rise = dot(self.white, self.white) + 2 * (solver.level.high - loss)
             rise += nu * (square - norm) if nu > 0 else 0.0
             radius = math.sqrt(rise) * (1 + 5 * inverse_error(root, screen.model.hessian))
             for s in range(0, count, WIDTH):
-                solver.work = poll_arms(solver.work, len(arms))
+                likelihood.scan.work = poll_arms(likelihood.scan.work, len(arms))
                 bound = dots(self.centre, arms, s) + radius * sqrt(inverse_forms(root, arms, s))
                 store(high, s, minimum(bound, load(high, s)))

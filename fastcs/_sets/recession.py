@@ -10,7 +10,7 @@ from fastcs._loss.coordinates import covariates
 from fastcs._loss.history import BLOCK
 from fastcs._loss.scan import Scan, poll_block
 from fastcs._math.linalg import combine, copy, dot, fill
-from fastcs._math.tolerances import FLATNESS
+from fastcs._math.tolerances import FLATNESS, SUM_ROUNDING, TINY
 from fastcs._math.triangular import insert, unwhiten
 from fastcs._numba import Matrix, State, Vector, method
 from fastcs._numba.interrupts import poll
@@ -38,7 +38,7 @@ class Cone(State):
 
     @method
     def unbounded(self, x: Vector) -> bool:
-        """Whether x.theta is unbounded above, for x in the coordinates's coordinates. If in doubt, yes.
+        """Whether x.theta is unbounded above, for x in the solver's coordinates. If in doubt, yes.
 
         An x that is bounded only within the tolerance is moved onto the cone.
         """
@@ -51,7 +51,7 @@ class Cone(State):
             if not left > FLATNESS:
                 combine(x, 1.0, x, -1.0, self.residual)
                 return False
-            if self.active == size or self.steepest() <= FLATNESS + 1e-15 / left:
+            if self.active == size or self.steepest() <= FLATNESS + SUM_ROUNDING / left:
                 return True
             self.weights[self.active] = 0.0
             self.active += 1
@@ -110,7 +110,7 @@ class Cone(State):
         share, blocking = 1.0, -1
         for i in range(active):
             if fitted[i] <= 0 and weights[i] <= share * (weights[i] - fitted[i]):
-                share, blocking = weights[i] / max(weights[i] - fitted[i], 1e-300), i
+                share, blocking = weights[i] / max(weights[i] - fitted[i], TINY), i
         combine(weights, 1 - share, weights, share, fitted)
         if blocking >= 0:
             self.active -= 1

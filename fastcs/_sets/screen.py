@@ -8,6 +8,7 @@ from fastcs._loss.quadratic import Quadratic
 from fastcs._loss.scan import poll_block
 from fastcs._math.linalg import (
     add_outer,
+    add_weighted,
     combine,
     copy,
     dot,
@@ -20,14 +21,17 @@ from fastcs._math.linalg import (
     invert,
     poll_arms,
     to_white,
+    trace,
     weighted,
 )
 from fastcs._math.self_concordance import descent, extent, stiffness
-from fastcs._math.tolerances import ROUNDING
+from fastcs._math.tolerances import CANCELLATION, LARGEST_ENTRY, ROUNDING, TINY
 from fastcs._numba import Matrix, State, Tensor, Vector, inline, method
 from fastcs._numba.lanes import WIDTH, largest, load, maximum, minimum, splat, sqrt, store, where, zeros
-from fastcs._solvers.prover import attain, confine
-from fastcs._solvers.solver import Solver
+from fastcs._sets.level_set import LevelSet
+from fastcs._solvers.likelihood import Likelihood
+from fastcs._solvers.problem import confine
+from fastcs._solvers.solver import Solver, prove_floor, prove_point, radius
 
 
 class Screen(State):
@@ -36,6 +40,7 @@ class Screen(State):
     The inverse is that of an earlier Hessian, which serves because the Hessian at a fixed point only grows.
     """
 
+    likelihood: Likelihood
     solver: Solver
     model: Quadratic  # at the anchor, without the penalty; `value` leaves out `added`
     added: float
@@ -58,23 +63,30 @@ class Screen(State):
     along: Vector
     white: Vector
 
-    def __init__(self, solver: Solver) -> None:
-        dim = len(solver.model.hessian)
-        self.solver, self.model, self.inverse = solver, Quadratic(dim), zeros(2, dim, dim)
+    def __init__(self, level_set: LevelSet) -> None:
+        self.set, self.likelihood, self.solver = level_set, level_set.likelihood, level_set.solver
+        dim = self.likelihood.size
+        self.model, self.inverse = Quadratic(dim), zeros(2, dim, dim)
         self.step, self.centre, self.slope, self.spare, self.along, self.white = zeros(6, dim)
 
     @method
-    def anchor(self, multiplier: float) -> None:
-        """Start again at the solver's inner point."""
-        solver = self.solver
+    def anchor(self, cut: bool) -> None:
+        """Start again at the solver's inner point, with its level set. `cut` says that the ball will cut `upper`."""
+        solver, likelihood, multiplier = self.solver, self.likelihood, 0.0
+        if likelihood.ball < math.inf:
+            # The weight that balances ball against loss, fading as the set shrinks inside the ball. Bounds that the
+            # ball cuts need just enough of it to make the Hessian invertible.
+            multiplier, H = 2 * min(radius(solver), LARGEST_ENTRY) / likelihood.ball**2, solver.model.hessian
+            curvature = trace(H) / math.sqrt(dot(likelihood.metric, likelihood.metric) * len(H))
+            multiplier *= max(0.0 if cut else multiplier / (multiplier + curvature), 1e-4)
         copy(self.model.point, solver.inner)
-        solver.scan.measure(self.model, 0, solver.rows)
-        self.added, self.multiplier, self.rounding, self.leverage = 0.0, multiplier, 2 * solver.rounding, 0.0
+        likelihood.scan.measure(self.model, 0, likelihood.rows)
+        self.added, self.multiplier, self.rounding, self.leverage = 0.0, multiplier, 2 * solver.model.rounding, 0.0
         self.refresh()
-        for start in range(0, solver.rows, BLOCK):
-            poll_block(solver.scan, self.model.hessian.size // 2)
-            rows = covariates(solver.coordinates, start // BLOCK)
-            self.leverage = max(self.leverage, self.largest_leverage(rows, min(BLOCK, solver.rows - start)))
+        for start in range(0, likelihood.rows, BLOCK):
+            poll_block(likelihood.scan, self.model.hessian.size // 2)
+            rows = covariates(likelihood.coordinates, start // BLOCK)
+            self.leverage = max(self.leverage, self.largest_leverage(rows, min(BLOCK, likelihood.rows - start)))
 
     @method
     def largest_leverage(self, rows: Matrix, count: int) -> float:
@@ -86,8 +98,8 @@ class Screen(State):
 
     @method
     def refresh(self) -> None:
-        self.shift, self.growth = self.multiplier + self.solver.penalty, 0.0
-        invert(self.inverse, self.model.hessian, self.shift, self.solver.metric)
+        self.shift, self.growth = self.multiplier + self.likelihood.penalty, 0.0
+        invert(self.inverse, self.model.hessian, self.shift, self.likelihood.metric)
         self.blur = 1 + inverse_error(self.inverse, self.model.hessian)
 
     @method
@@ -103,30 +115,29 @@ class Screen(State):
     @method
     def floor(self) -> None:
         """Give the solver a bracket on the least loss, and an inner point."""
-        solver, model, slope, spare = self.solver, self.model, self.slope, self.spare
-        metric, anchor, nu, penalty = solver.metric, model.point, self.multiplier, solver.penalty
-        for j in range(0, len(slope), WIDTH):
-            store(slope, j, load(model.gradient, j) + (nu + penalty) * load(metric, j) * load(anchor, j))
+        solver, likelihood, model, slope, spare = self.solver, self.likelihood, self.model, self.slope, self.spare
+        metric, anchor, nu, penalty = likelihood.metric, model.point, self.multiplier, likelihood.penalty
+        add_weighted(slope, model.gradient, nu + penalty, metric, anchor)
         self.decrement = math.sqrt(solve(self, self.step, slope)) * self.blur
         norm = weighted(metric, anchor, anchor)
         loss = model.value + self.added + penalty * norm / 2
         self.value, top = loss + nu * norm / 2, loss * (1 + ROUNDING) + self.rounding
-        drop = descent(self.decrement, math.sqrt(self.leverage) * self.blur, solver.far if nu > 0 else math.inf)
-        solver.floor_low = max(bottom(self) - drop, 0.0)
-        attain(solver, anchor, anchor, top, False)
+        drop = descent(self.decrement, math.sqrt(self.leverage) * self.blur, likelihood.far if nu > 0 else math.inf)
+        prove_floor(solver, bottom(self) - drop)
+        prove_point(solver, anchor, top)
         combine(self.centre, 1.0, anchor, -1.0, self.step)
-        confine(solver, self.centre)
+        confine(likelihood, self.centre)
         combine(spare, 1.0, self.centre, -1.0, anchor)
         top += dot(model.gradient, spare) + penalty * (weighted(metric, self.centre, self.centre) - norm) / 2
-        top += stiffness(solver.reach * math.sqrt(dot(spare, spare))) * abs(form(model.hessian, spare)) / 2
-        attain(solver, anchor, self.centre, top, False)
+        top += stiffness(likelihood.reach * math.sqrt(dot(spare, spare))) * abs(form(model.hessian, spare)) / 2
+        prove_point(solver, self.centre, top)
 
     @method
     def enclose(self) -> None:
         """After `floor`, and with the solver's level set: find the outer ellipsoid."""
-        solver, a, rho = self.solver, self.decrement, math.sqrt(self.leverage) * self.blur
-        rise = solver.level_high - bottom(self)
-        U = extent(a, rho, solver.far if self.multiplier > 0 else math.inf, rise)
+        likelihood, a, rho = self.likelihood, self.decrement, math.sqrt(self.leverage) * self.blur
+        rise = self.solver.level.high - bottom(self)
+        U = extent(a, rho, likelihood.far if self.multiplier > 0 else math.inf, rise)
         self.extent = self.radius = self.span = math.inf
         copy(self.centre, self.model.point)
         if U < 1e6:
@@ -145,11 +156,11 @@ class Screen(State):
 
         Entries past `count` are left as rubbish.
         """
-        solver, centre, r, normal = self.solver, self.centre, self.radius, self.along
-        depth, ball = math.inf, solver.ball if cut else math.inf
+        likelihood, centre, r, normal = self.likelihood, self.centre, self.radius, self.along
+        depth, ball = math.inf, likelihood.ball if cut else math.inf
         if ball < math.inf and r < math.inf:
             for j in range(0, len(centre), WIDTH):
-                store(self.spare, j, load(solver.metric, j) * load(centre, j))
+                store(self.spare, j, load(likelihood.metric, j) * load(centre, j))
             norm, width = dot(centre, self.spare), math.sqrt(solve(self, normal, self.spare))
             depth = (ball * math.sqrt(norm) - norm) / (r * width)  # of the plane, in units of the ellipsoid
             combine(normal, 1 / width, normal, 0.0, normal)
@@ -160,15 +171,15 @@ class Screen(State):
             reach = sqrt(square)
             if abs(depth) < 1:
                 facing = dots(normal, arms, s)
-                rim = sqrt(maximum(square * (1 + 1e-12) - facing * facing, 0.0) * (1 - depth * depth))
+                rim = sqrt(maximum(square * (1 + CANCELLATION) - facing * facing, 0.0) * (1 - depth * depth))
                 reach = where(facing > depth * reach, depth * facing + rim, reach)
             bound = where(square > 0.0, mean + r * reach, mean)
             if ball < math.inf and (self.extent > 0.5 or not depth >= 1):
                 plain = splat(0.0)
                 for j in range(len(arms)):
-                    plain += load(arms, j, s) * load(arms, j, s) * (1 / solver.metric[j])
+                    plain += load(arms, j, s) * load(arms, j, s) * (1 / likelihood.metric[j])
                 # A trace more for the less known arms breaks the ties that the ball alone would leave.
-                bound = minimum(bound, ball * sqrt(plain) * (1.0 + 1e-12 * square / (square + plain + 1e-300)))
+                bound = minimum(bound, ball * sqrt(plain) * (1.0 + CANCELLATION * square / (square + plain + TINY)))
             store(out, s, bound)
 
     @method
@@ -180,23 +191,23 @@ class Screen(State):
     def aim(self, x: Vector) -> None:
         """Set the solver's starting point for a direction."""
         value, self.model.value = self.model.value, self.value
-        self.solver.aim(self.model, self.inverse, x)
+        self.solver.aim(x, self.model, self.inverse, self.solver.step.multiplier)
         self.model.value = value
 
     @method
     def lower(self, x: Vector) -> float:
         """x.theta at a point of the set: of the inner ellipsoid, as far towards its maximiser as the ball allows."""
-        solver, start, along = self.solver, self.spare, self.along
-        growth = self.growth + (self.multiplier + solver.penalty - self.shift) / (self.shift + 1e-300)
+        likelihood, start, along = self.likelihood, self.spare, self.along
+        growth = self.growth + (self.multiplier + likelihood.penalty - self.shift) / (self.shift + TINY)
         soft = 1 / (stiffness(self.extent) * (1 + growth) * self.blur**4)
-        room = solver.level_low - self.value * (1 + ROUNDING) - self.rounding
+        room = self.solver.level.low - self.value * (1 + ROUNDING) - self.rounding
         combine(start, 1.0, self.model.point, -soft, self.step)
-        width, spare = solve(self, along, x), solver.ball**2 - weighted(solver.metric, start, start)
+        width, spare = solve(self, along, x), likelihood.ball**2 - weighted(likelihood.metric, start, start)
         t = math.sqrt(soft * (soft * (self.decrement / self.blur) ** 2 + 2 * room) / width)
         if not (0 < t < math.inf and spare >= 0):
             return -math.inf
         if spare < math.inf:
-            square, cross = weighted(solver.metric, along, along), weighted(solver.metric, along, start)
+            square, cross = weighted(likelihood.metric, along, along), weighted(likelihood.metric, along, start)
             if t * (t * square + 2 * cross) > spare:
                 t = (math.sqrt(cross * cross + square * spare) - cross) / square
         return dot(x, start) + t * width
@@ -213,5 +224,5 @@ def solve(screen: Screen, out: Vector, x: Vector) -> float:
 @inline
 def bottom(screen: Screen) -> float:
     """A lower bound on loss + multiplier (|theta|^2 - ball^2) / 2 at the anchor."""
-    slack = screen.multiplier * screen.solver.ball**2 / 2 if screen.multiplier > 0 else 0.0
+    slack = screen.multiplier * screen.likelihood.ball**2 / 2 if screen.multiplier > 0 else 0.0
     return screen.value * (1 - ROUNDING) - screen.rounding - slack

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcs._math.envelope import Envelope, highest
 from fastcs._math.linalg import apply, combine, copy, dot, fill, gather
-from fastcs._math.tolerances import ROUNDING
+from fastcs._math.tolerances import CANCELLATION, ROUNDING
 from fastcs._numba import Indices, Matrix, State, Vector, method
 from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import row, zeros
@@ -77,7 +77,7 @@ class CuttingPlanes(State):
             apply(shares, duals, normal)
             apply(fresh, self.normals, shares)
             combine(fresh, 1.0, normal, -1.0, fresh)
-            square = dot(fresh, fresh) + 1e-12 * dot(normal, normal)
+            square = dot(fresh, fresh) + CANCELLATION * dot(normal, normal)
             t, blocking, free = excess / square, 0, 0
             for k in range(1, dim + 1):
                 if slots[k] < 0:

@@ -1,164 +1,110 @@
-"""The one solver: minimise a convex loss over a ball, or maximise x.theta where the loss is below a level.
-
-The brackets hold at every iterate, so a solve may stop as soon as its caller's question is answered.
-"""
+"""One Newton step: the problem solved exactly on a quadratic model of its loss. It proves nothing by itself."""
 
 import math
 
 from fastcs._loss.quadratic import Quadratic
-from fastcs._math.linalg import combine, copy, dot, form, from_white, to_white, weighted
-from fastcs._numba import Tensor, Vector, inline, method
-from fastcs._solvers.barrier import Barrier
-from fastcs._solvers.prover import confine
-
-_ITERATIONS = 400
-_PATIENCE = 30  # iterations before the line search turns strict
-_BEST_SOURCE = 99
+from fastcs._math.linalg import add_weighted, combine, dot, form, from_white, invert, to_white, trace, weighted
+from fastcs._math.tolerances import FIT_GAP, LAST_DIGITS, ROUNDING, SUM_ROUNDING, TINY_ROOT
+from fastcs._numba import State, Tensor, Vector, inline, method
+from fastcs._numba.interrupts import poll
+from fastcs._numba.lanes import WIDTH, load, store, zeros
+from fastcs._solvers.problem import Problem, corner
 
 
-class Newton(Barrier):
-    patient: bool  # whether the usual steps have taken too long
+class NewtonStep(State):
+    """The step minimises model + nu |theta|^2 / 2 - tau x.theta."""
+
+    problem: Problem
+    multiplier: float  # nu, the ball's; the next search for it starts here
+    tau: float  # inf if the ball alone binds
+    inverse: Tensor  # of the Hessian + nu metric
+    slope: Vector  # the gradient + nu metric point
+    change: Vector  # the step itself,
+    decrement: float  # its length in the matrix inverted,
+    trial: Vector  # and where it ends
+    room: float  # nu (ball^2 - |point|^2) / 2
+    along: Vector
+    normal: Vector
+    outward: Vector
+    ones: Vector
+    work: int
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.inverse = problem, zeros(2, problem.size, problem.size)
+        self.slope, self.change, self.trial, self.along, self.normal, self.outward, self.ones = zeros(7, problem.size)
+        self.ones[: problem.size] = 1
 
     @method
-    def advance(self, level: float, tolerance: float) -> None:
-        """Move the model along the step: all the way, or by bisection to where it was not much too hopeful.
+    def propose(self, model: Quadratic, x: Vector, level: float, spare: float) -> bool:
+        """Set `trial` to the maximiser of x.theta where the model is below `level`, or to its minimiser if there is no
+        such point. Returns False if the model is not convex.
 
-        Far out, the loss is nearly piecewise linear, and steps that cross a kink can zigzag for ever. A `patient`
-        search is slower, but stops inside the kink.
+        The ball's multiplier is kept large enough to cost a certificate `spare` nats, at most.
         """
-        model, step = self.model, self.step
-        start, slope, curve = model.value, dot(model.gradient, step), abs(form(model.hessian, step))
-        change = max(level - start, slope + curve / 2)
-        allowed = change + max(0.4 * curve, -0.8 * change)
-        noise, most = model.error + 4 * self.rounding, 1.0
-        copy(self.base, model.point)
-        if self.ball == math.inf:  # a nearly flat loss proposes absurd steps
-            most = min(1.0, (30 / self.reach + 2 * math.sqrt(dot(self.base, self.base))) / math.sqrt(dot(step, step)))
-        short, long, t = 0.0, most, most
-        for _ in range(60):
-            combine(model.point, 1.0, self.base, t, step)
-            self.evaluate(tolerance)
-            bend = (dot(model.gradient, step) - slope) / (allowed - slope)
-            too_far = not model.value - start <= t * allowed + noise + model.error
-            too_far |= self.patient and t < most and bend > 0.55
-            too_near = t < most and bend < (0.45 if self.patient else 0.1)
-            if not (too_far or too_near):
-                return
-            short, long = (short, t) if too_far else (t, long)
-            t = (short + long) / 2
-
-    @method
-    def withdraw(self) -> None:
-        """Halve the point for as long as that lowers the loss. High on an exponential, Newton's steps are short."""
-        model = self.model
-        for _ in range(60):
-            value = model.value
-            combine(model.point, 0.5, model.point, 0.0, model.point)
-            self.evaluate(math.inf)
-            if value < 1e80 and not model.value < value:  # beyond that the exponential is clamped
-                combine(model.point, 2.0, model.point, 0.0, model.point)
-                self.evaluate(math.inf)
-                return
-
-    @method
-    def minimise(self, gap: float, polish: bool) -> bool:
-        """From `model.point`, bring floor_high - floor_low below `gap`. Returns whether it did.
-
-        With `polish`, go on until the point itself stops moving, and make that `inner`.
-        """
-        model, last = self.model, math.inf
-        self.evaluate(math.inf)
-        for iteration in range(_ITERATIONS):
-            self.patient = iteration > _PATIENCE
-            usable = self.propose(model, self.inner, -math.inf, 0.0) and self.certify(self.inner, False)
-            escalate(self, usable)
-            # On barely separated data the proven fall stays loose long after the loss has stopped changing. A floor
-            # that is too high only widens the set.
-            spent = model.error == 0 and self.patient and self.decrement**2 <= 0.1 * self.rounding
-            if usable and (spent or self.floor_high - self.floor_low <= gap + 4 * self.rounding):
-                if not polish:
+        problem, point, step, trial, W = self.problem, model.point, self.change, self.trial, self.inverse
+        slope, along, normal, metric, square = self.slope, self.along, self.normal, problem.metric, problem.ball**2
+        least = nu = room = 0.0
+        if square < math.inf:
+            if level > -math.inf:
+                corner(problem, trial, x)
+                combine(step, 1.0, trial, -1.0, point)
+                if model.value + dot(model.gradient, step) + form(model.hessian, step) / 2 <= level:
+                    self.tau, self.decrement = math.inf, math.sqrt(abs(form(model.hessian, step)))
                     return True
-                moved = self.reach * math.sqrt(dot(self.step, self.step))
-                if moved < 1e-5 or not self.decrement < 0.95 * last or iteration > 100:
-                    if moved < 0.1:
-                        copy(self.inner, self.trial)
-                    return True
-                last = self.decrement
-            if iteration == _PATIENCE:
-                self.withdraw()
-            elif not retry(self, usable, -math.inf, math.inf):
-                break
-        return False
-
-    @method
-    def maximise(self, x: Vector, share: float, gap: float, below: float, above: float) -> bool:
-        """From `model.point`, narrow [low, high] to `gap`, or to `share` of the distance from x.inner, or until it lies
-        under `below` or over `above`. Returns whether it did."""
-        model, level, centre = self.model, self.level_low, dot(x, self.inner)
-        radius = level - self.floor_high
-        confine(self, model.point)
-        for _ in range(200):  # far outside the set, Newton's method gains only one unit of an exponent a step
-            self.evaluate(0.2 * radius)
-            if model.value <= level + 3 * radius:
-                break
-            combine(model.point, 0.5, model.point, 0.5, self.inner)
-        left, self.patient = _PATIENCE, False  # Newton's own steps come first, and again at the end of the central path
-        stalled, spare = False, 0.0
-        for iteration in range(5 * _ITERATIONS):
-            target = level - 2 * self.rounding - 1.2 * model.error
-            usable = self.propose(model, x, target, spare) and self.certify(x, True)
-            escalate(self, usable)
-            wanted = gap + share * (self.low - centre) + 1e-14 * abs(self.low)
-            if self.high <= below or self.low >= above or self.high - self.low <= wanted:
+            # A multiplier too small to matter keeps directions that no row spans invertible.
+            least = min(ROUNDING * trace(model.hessian) / dot(metric, metric) ** 0.5, FIT_GAP / square) + TINY_ROOT
+            least = max(least, 2 * spare / square)
+            nu, room = max(self.multiplier, least), (square - weighted(metric, point, point)) / 2
+        below, above = 0.0, math.inf
+        for _ in range(60):
+            if not factorise(self, model, nu):
+                return False
+            add_weighted(slope, model.gradient, nu, metric, point)
+            to_white(normal, W, slope)
+            to_white(along, W, x)
+            # Split off the slope's part along x, twice over: it can be vast, and nearly all of it cancels.
+            width = dot(along, along)
+            lean = dot(normal, along) / width if level > -math.inf else 0.0
+            combine(normal, lean, along, -1.0, normal)
+            combine(normal, 1.0, normal, -dot(normal, along) / width if level > -math.inf else 0.0, along)
+            rise = (dot(normal, normal) + 2 * (level - model.value + nu * room)) / width
+            tau = math.sqrt(lean * lean + rise) if lean * lean + rise > 0 else 0.0
+            combine(normal, rise / (tau + lean) if tau > 0 and lean > 0 else tau - lean, along, 1.0, normal)
+            from_white(step, W, normal)
+            combine(trial, 1.0, point, 1.0, step)
+            self.tau, self.room, self.decrement = tau, nu * room, math.sqrt(dot(normal, normal))
+            if square == math.inf:
                 return True
-            if usable and model.error <= self.rounding and 0 < self.pull < math.inf and self.gain <= self.rounding:
-                blur = self.level_high - level + 8 * self.rounding
-                if self.high - self.low <= blur * (1 / self.pull + (self.high - centre) / radius):
-                    return True
-            # The steps have all but stopped, yet prove too little: some rows have lost their curvature, as in a
-            # category with one outcome only. Spend a part of the tolerance on a multiplier that gives them the ball's.
-            stalled |= usable and 1e3 * self.decrement**2 < self.pull * wanted < self.gain
-            if stalled:  # a nat costs either end of the bracket at most about (high - centre) / radius
-                spare = 0.1 * radius * wanted / (self.high - centre)
-            if iteration == _PATIENCE:
-                self.tier, self.patient, left = _BEST_SOURCE, True, 3 * _PATIENCE
-                self.retreat(x)
-            elif self.patient:
-                self.patient = self.follow(x)
-            elif left > 0 and retry(self, usable, level, 0.2 * radius):
-                left -= 1
-            else:
+            norm = weighted(metric, trial, trial)
+            excess = (norm - square) / 2
+            below, above = (nu, above) if excess > 0 else (below, nu)
+            close = abs(excess) <= 0.003 * min(weighted(metric, step, step), square) + LAST_DIGITS * square
+            if close or above <= max(below * (1 + ROUNDING), least):
                 break
-        return False
-
-    @method
-    def aim(self, model: Quadratic, inverse: Tensor, x: Vector) -> None:
-        """Set the starting point for `maximise`, from a model near `inner` and roughly the inverse of its Hessian."""
-        start = self.model.point
-        to_white(self.along, inverse, x)
-        from_white(start, inverse, self.along)
-        length = math.sqrt(2 * (self.level_low - self.floor_high) / dot(self.along, self.along))
-        combine(start, length, start, 1.0, self.inner)
-        if not weighted(self.metric, start, start) <= min(self.ball**2, 1e200):
-            usable = self.ball < math.inf and self.propose(model, x, self.level_low, 0.0)
-            copy(start, self.trial if usable else self.inner)
-            confine(self, start)
+            # Newton's method on 1/|trial|, which is nearly linear in nu, within a bracket.
+            for j in range(0, len(point), WIDTH):
+                store(self.outward, j, load(metric, j) * load(trial, j))
+            to_white(normal, W, self.outward)
+            shared = dot(along, normal)
+            rate = dot(normal, normal) - (shared * (shared - excess / tau) / width if tau > 0 else 0.0)
+            nu = safeguarded(max(nu + norm * (math.sqrt(norm) / problem.ball - 1) / rate, least), below, above)
+        return True
 
 
 @inline
-def escalate(solver: Newton, usable: bool) -> None:
-    """Ask for a better source from now on, if this one's errors are what holds the bracket open."""
-    error, share = solver.model.error, 1.0 if solver.gain < math.inf else 0.02  # the horizon needs a few more steps
-    if error > 0 and (not usable or solver.decrement <= share * (math.sqrt(error) + solver.vagueness)):
-        solver.tier = solver.source + 1
+def factorise(step: NewtonStep, model: Quadratic, nu: float) -> bool:
+    """Invert the Hessian with this multiplier. With no ball, damp it, or the gradient's rounding gives long steps."""
+    problem, H = step.problem, model.hessian
+    step.multiplier, step.work = nu, poll(step.work + 1000 + len(H) * H.size)
+    if problem.ball < math.inf:
+        return invert(step.inverse, H, nu, problem.metric)
+    damping = SUM_ROUNDING * (trace(H) + problem.reach * math.sqrt(dot(model.gradient, model.gradient)))
+    return invert(step.inverse, H, damping, step.ones)
 
 
 @inline
-def retry(solver: Newton, usable: bool, level: float, tolerance: float) -> bool:
-    """Get the next model. Returns False if there is nothing left to try."""
-    error = solver.model.error
-    if usable:
-        solver.advance(level, tolerance)
-    elif error > 0:
-        solver.evaluate(tolerance)
-    return usable or error > 0
+def safeguarded(multiplier: float, below: float, above: float) -> float:
+    """A proposed multiplier if it is within its bracket, and otherwise a geometric bisection."""
+    if below < multiplier < above:
+        return multiplier
+    return math.sqrt(max(below, 1e-6 * above) * above) if above < math.inf else 1e3 * below

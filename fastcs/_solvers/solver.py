@@ -1,168 +1,260 @@
-"""Newton's method on a history, taking each quadratic model from the cheapest source that is accurate enough."""
+"""The one solver: minimise a convex loss over a ball, or maximise x.theta where the loss is below a level.
+
+Its brackets hold at every iterate, so a solve may stop as soon as its caller's question is answered. Only this file
+writes them: whatever else proves a bound hands it in.
+"""
 
 import math
 
-import numpy as np
+from fastcs._loss.quadratic import Quadratic
+from fastcs._math.linalg import combine, copy, dot, fill, form, from_white, inverse_trace, to_white, trace, weighted
+from fastcs._math.self_concordance import stiffness
+from fastcs._math.tolerances import EPSILON, FINEST, LARGEST_ENTRY, LAST_DIGITS, POLISHED, RANK_TOLERANCE
+from fastcs._numba import State, Tensor, Vector, inline, kernel, method
+from fastcs._numba.lanes import first, zeros
+from fastcs._solvers.barrier import Barrier
+from fastcs._solvers.certificate import Certificate, dual_bound, inward_share, stride
+from fastcs._solvers.newton import NewtonStep
+from fastcs._solvers.problem import COARSE, EXACT, Problem, confine, corner
+from fastcs._solvers.search import LineSearch, measure
 
-from fastcs._loss.coordinates import PLAIN_LOGITS, Coordinates, WhitenedCoordinates
-from fastcs._loss.history import BLOCK, LikelihoodStream
-from fastcs._loss.scan import Scan
-from fastcs._loss.taylor import Taylor
-from fastcs._loss.taylor_cache import TaylorCache
-from fastcs._math.linalg import distance, dot, fill, trace, weighted
-from fastcs._math.tolerances import ROUNDING
-from fastcs._numba import Indices, Vector, method
-from fastcs._numba.lanes import WIDTH, load, row, store
-from fastcs._solvers.newton import Newton
-
-# Sources: the central models of order 4 and of the highest order, the nearest other model, and the rows themselves.
-COARSE, FINE, NEAREST, EXACT = range(4)
-_SIXTH_ORDER_DIM, _FOURTH_ORDER_DIM = 12, 32  # beyond these, the moments cost more than they save
-_FEWEST_ROWS = 4 * BLOCK
-_HORIZON = 100.0  # with no ball, a loss too flat to certify is followed this many times further than it has been
+CONVERGED, LIMITED, UNSETTLED = range(3)  # a solve did as asked; did all that rounding allows; or ran out of steps
+_ITERATIONS = 400
+_PATIENCE = 30  # iterations before a surer method takes over
 
 
-class Solver(Newton):
-    """The loss is the record's, plus penalty |theta|^2 / 2. Points are in the coordinates of `coordinates`.
+class Bracket(State):
+    """Proven bounds on a number."""
 
-    `scale` is the size of a plausible parameter, or inf. Unless the solver is `adaptive`, answers depend only on the
-    rows and on where the central models stand. If it is, it adds models where it has to scan, and brings a model up to
-    date only once scans have cost as much as that would.
-    """
+    low: float
+    high: float
 
-    record: LikelihoodStream
-    coordinates: Coordinates
-    scan: Scan
-    penalty: float
-    rows: int  # how many stored rows the loss covers
-    version: int  # the coordinates's, when last seen
-    modelled: bool  # whether `coarse` and `fine` exist,
-    centred: bool  # and have a centre
-    adaptive: bool
-    coarse: Taylor
-    fine: Taylor
-    cache: TaylorCache  # if it is adaptive
-    near: float  # a model would have to be this near to improve on those last tried; 0 if one was too dear
-    evaluations: Indices  # how many came from each source
-    scanned: int  # rows, in all
 
-    def __init__(
-        self, record: LikelihoodStream, ball: float, scale: float, modelled: bool, adaptive: bool = False
-    ) -> None:
-        dim, logits = record.dim, record.link.logits
-        super().__init__(dim * logits, ball)
-        plain = scale * record.norm_limit < PLAIN_LOGITS / 2
-        self.coordinates = (
-            Coordinates(record.history, logits) if plain else WhitenedCoordinates(record.history, logits, scale)
-        )
-        self.record, self.scan, self.metric = record, Scan(self.coordinates, record.link), self.coordinates.metric
-        self.penalty = 1.0 if scale == math.inf else 0.0  # on the idle coordinates alone, which the metric then marks
-        self.version, self.evaluations = -1, np.zeros(EXACT + 1, np.int64)
-        self.modelled = modelled and record.link.has_higher and logits == 1 and dim <= _FOURTH_ORDER_DIM
-        self.adaptive = adaptive and self.modelled
-        if self.modelled:
-            self.fine = Taylor(self.scan, 6 if dim <= _SIXTH_ORDER_DIM else 4)
-            self.coarse = Taylor(self.scan, 4) if dim <= _SIXTH_ORDER_DIM else self.fine
-        if self.adaptive:
-            self.cache = TaylorCache(self.fine)
+class Solver(State):
+    problem: Problem
+    model: Quadratic  # the loss where it was last read
+    step: NewtonStep
+    certificate: Certificate
+    search: LineSearch
+    barrier: Barrier
+    floor: Bracket  # the least loss in the ball
+    inner: Vector  # a point of the ball whose loss is at most floor.high
+    bounded: bool  # whether a minimiser is known to exist
+    level: Bracket
+    value: Bracket  # the largest x.theta in the set
+    best: Vector  # a point of the set, and the one that gave value.low unless that was handed in
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.model, self.step = problem, Quadratic(problem.size), NewtonStep(problem)
+        self.certificate, self.barrier = Certificate(self.model, self.step), Barrier(self.model, self.step)
+        self.search, (self.inner, self.best) = LineSearch(problem, self.model), zeros(2, problem.size)
+        self.floor, self.level, self.value = Bracket(), Bracket(), Bracket()
 
     @method
-    def prepare(self) -> bool:
-        """Catch up with the record, and forget the floor. Returns False if the coordinates changed."""
-        coordinates, history, spread = self.coordinates, self.record.history, self.record.link.spread
-        coordinates.update()
-        self.rows, self.reach, self.tier = history.size, max(spread * coordinates.radius, 1e-100), COARSE
-        self.floor_low, self.floor_high = 0.0, math.inf
-        if self.ball < math.inf:
-            self.far = 2 * self.ball * spread * history.longest
-        if self.version == coordinates.version:
-            return True
-        self.version, self.centred, self.bounded, self.multiplier = coordinates.version, False, False, 0.0
-        fill(self.inner, 0.0)
-        if self.adaptive:
-            self.cache.clear()
-        return False
+    def update(self) -> bool:
+        """Catch up with the problem, and forget the floor. Returns False if all points are forgotten too."""
+        kept = self.problem.update()
+        self.floor.low, self.floor.high = self.problem.least, math.inf
+        if not kept:
+            fill(self.inner, 0.0)
+            self.restart(self.inner)
+        return kept
 
     @method
-    def centre(self, point: Vector) -> None:
-        """Move the central models."""
-        if self.modelled:
-            self.coarse.plant(0, point)
-            self.fine.plant(0, point)
-            self.centred = True
+    def restart(self, point: Vector) -> None:
+        """Forget all that earlier solves found, and make this `inner`."""
+        self.floor.low, self.floor.high, self.bounded, self.step.multiplier = self.problem.least, math.inf, False, 0.0
+        copy(self.inner, point)
+        confine(self.problem, self.inner)
 
     @method
-    def round(self) -> bool:
-        """Whether there is a ball, and it is round in the coordinates's coordinates."""
-        return self.ball < math.inf and not self.coordinates.whitened
+    def minimise(self, start: Vector, source: int, gap: float, polish: bool) -> int:
+        """Narrow `floor` to `gap`. With `polish`, go on until the point itself stops moving, and make that `inner`."""
+        model, step, last = self.model, self.step, math.inf
+        start_at(self, start, source, step.multiplier)
+        measure(self.search, math.inf)
+        for iteration in range(_ITERATIONS):
+            usable, strict = self.iterate(self.inner, -math.inf, 0.0), iteration > _PATIENCE
+            # On barely separated data the proven fall stays loose long after the loss has stopped changing. A floor
+            # that is too high only widens the set.
+            spent = model.error == 0 and strict and step.decrement**2 <= 0.1 * model.rounding
+            if usable and (spent or width(self.floor) <= gap + 4 * model.rounding):
+                if not polish:
+                    return CONVERGED
+                moved = self.problem.reach * math.sqrt(dot(step.change, step.change))
+                if moved < POLISHED or not step.decrement < 0.95 * last or iteration > 100:
+                    if moved < 0.1:
+                        copy(self.inner, step.trial)
+                    return CONVERGED
+                last = step.decrement
+            if iteration == _PATIENCE:
+                self.search.withdraw()
+            elif not _retry(self, usable, -math.inf, math.inf, strict):
+                break
+        return UNSETTLED
 
     @method
-    def ready(self) -> bool:
-        """Whether the Taylor models may be used."""
-        return self.centred and self.rows >= _FEWEST_ROWS and not self.record.history.merging
+    def begin(self, x: Vector, low: float, high: float) -> None:
+        """Start `value` for a direction, from what the ball and `inner` give and from any bounds already proven."""
+        top, self.certificate.valid = math.inf if dot(x, x) > 0 else 0.0, False
+        if top > 0 and self.problem.ball < math.inf:
+            corner(self.problem, self.best, x)
+            top = dot(x, self.best)
+        self.value.low, self.value.high = max(dot(x, self.inner), low), min(top, high)
+        copy(self.best, self.inner)
 
     @method
-    def central(self) -> bool:
-        """Whether the central model is likely to serve at the model's point."""
-        return (
-            self.ready() and self.reach * distance(self.model.point, row(self.fine.centres, 0)) < 0.55 * self.fine.order
-        )
+    def aim(self, x: Vector, model: Quadratic, inverse: Tensor, multiplier: float) -> None:
+        """Guess where `maximise` should start, from a model near `inner` and roughly the inverse of its Hessian."""
+        problem, start, white = self.problem, self.model.point, self.step.along
+        self.search.source, self.step.multiplier = COARSE, multiplier
+        to_white(white, inverse, x)
+        from_white(start, inverse, white)
+        combine(start, math.sqrt(2 * (self.level.low - self.floor.high) / dot(white, white)), start, 1.0, self.inner)
+        if not weighted(problem.metric, start, start) <= min(problem.ball**2, LARGEST_ENTRY**2):
+            usable = problem.ball < math.inf and self.step.propose(model, x, self.level.low, 0.0)
+            copy(start, self.step.trial if usable else self.inner)
 
     @method
-    def evaluate(self, tolerance: float) -> None:
-        model = self.model
-        ready = self.ready()
-        self.source = self.approximate(tolerance) if ready else EXACT
-        self.evaluations[self.source] += 1
-        if self.source == EXACT:
-            self.scanned += self.rows
-            self.scan.measure(model, 0, self.rows)
-        if self.penalty > 0:
-            model.value += self.penalty * weighted(self.metric, model.point, model.point) / 2
-            for j in range(0, len(model.point), WIDTH):
-                bend = self.penalty * load(self.metric, j)
-                store(model.gradient, j, load(model.gradient, j) + bend * load(model.point, j))
-            # Idle coordinates stay at 0 under any curvature; a large one keeps them out of the bounds on leverage.
-            weight = self.penalty if self.coordinates.complete else max(trace(model.hessian), 1.0)
-            for i in range(len(model.hessian)):
-                model.hessian[i, i] += weight * self.metric[i]
-        logit = self.reach * math.sqrt(dot(model.point, model.point))
-        self.rounding = ROUNDING * (abs(model.value) + 0.1 * logit * math.sqrt(1 + abs(trace(model.hessian))))
-        if self.ball == math.inf:
-            self.far = _HORIZON * (1 + logit)
-        useful = model.value < self.level_low + 2.5 * tolerance  # not a stray point far outside the set
-        if ready and self.source == EXACT and self.adaptive and useful and self.near > 0:
-            self.cache.miss(model.point, self.near)
+    def maximise(self, x: Vector, share: float, gap: float, below: float, above: float) -> int:
+        """After `begin`, and `aim` or `start_at`: narrow `value` to `gap`, or to `share` of its distance from x.inner,
+        or until it lies under `below` or over `above`."""
+        model, step, value, level, centre = self.model, self.step, self.value, self.level.low, dot(x, self.inner)
+        radius = level - self.floor.high
+        confine(self.problem, model.point)
+        self.search.approach(self.inner, level + 3 * radius, 0.2 * radius)
+        # Newton's own steps come first, and again at the end of the barrier's path.
+        left, following, stalled, spare = _PATIENCE, False, False, 0.0
+        for iteration in range(5 * _ITERATIONS):
+            usable = self.iterate(x, level - 2 * model.rounding - 1.2 * model.error, spare)
+            wanted, fall = gap + share * (value.low - centre) + LAST_DIGITS * abs(value.low), self.certificate.fall
+            if value.high <= below or value.low >= above or width(value) <= wanted:
+                return CONVERGED
+            if usable and model.error <= model.rounding and 0 < step.tau < math.inf and fall <= model.rounding:
+                blur = width(self.level) + 8 * model.rounding
+                if width(value) <= blur * (1 / step.tau + (value.high - centre) / radius):
+                    return LIMITED
+            # The steps have all but stopped, yet prove too little: some rows have lost their curvature, as in a
+            # category with one outcome only. Spend a part of the tolerance on a multiplier that gives them the ball's.
+            stalled |= usable and 1e3 * step.decrement**2 < step.tau * wanted < fall
+            if stalled:  # a nat costs either end of the bracket at most about (high - centre) / radius
+                spare = 0.1 * radius * wanted / (value.high - centre)
+            if iteration == _PATIENCE:
+                self.search.source, following, left = EXACT, True, 3 * _PATIENCE
+                goal = value.high if self.problem.ball < math.inf else value.low
+                self.barrier.enter(x, level, self.inner, self.best, goal)
+            elif following:
+                self.barrier.follow(x)
+                following = self.barrier.weight > FINEST * abs(value.low - centre)
+            elif left > 0 and _retry(self, usable, level, 0.2 * radius, False):
+                left -= 1
+            else:
+                break
+        return UNSETTLED
 
     @method
-    def approximate(self, tolerance: float) -> int:
-        """Try the Taylor models in turn. Returns the source used, or EXACT if none would do."""
-        model, order = self.model, self.fine.order
-        U = self.reach * distance(model.point, row(self.fine.centres, 0))
-        self.near = 0.45 * order / self.reach
-        if self.tier <= COARSE and U < 0.8 and self.coarse.order < order:
-            self.coarse.measure(model, 0)
-            if model.error <= tolerance:
-                return COARSE
-        central = U < (0.7 if self.adaptive else 0.9) * order
-        if central and self.tier <= FINE and self.read(self.fine, 0, tolerance):
-            return FINE
-        if self.adaptive:
-            cache = self.cache
-            slot = cache.find(model.point)
-            gap = distance(model.point, row(cache.models.centres, slot)) if slot >= 0 else math.inf
-            self.near = min(self.near, 0.7 * min(gap, U / self.reach))
-            if self.reach * gap < min(0.7 * U, 0.9 * order):  # or it is not worth keeping up
-                cache.used[slot] = self.rows
-                if self.tier <= NEAREST and self.read(cache.models, slot, tolerance):
-                    return NEAREST
-        return EXACT
+    def iterate(self, x: Vector, level: float, spare: float) -> bool:
+        """Propose a step from the model, and narrow `value` by what it proves; or `floor`, if the level is -inf.
 
-    @method
-    def read(self, taylor: Taylor, slot: int, tolerance: float) -> bool:
-        """Fill in `model` from a Taylor model. Returns False if that is too dear to update, or too inaccurate."""
-        if self.adaptive and not taylor.afford(slot // taylor.members):
-            self.near = 0.0
-            return False
-        taylor.measure(self.model, slot)
-        return self.model.error <= max(tolerance, 0.5 * abs(self.model.value - self.level_low))
+        Returns False if the model is too poor to prove anything. If its errors hold the bracket open, the next comes
+        from a better source.
+        """
+        model, step, certificate, aiming = self.model, self.step, self.certificate, level > -math.inf
+        certificate.valid, certificate.error, certificate.fall = False, 0.0, 0.0
+        usable = step.propose(model, x, level, spare)
+        if usable and step.tau < math.inf:
+            certificate.certify(x)
+            usable = certificate.valid
+        if certificate.valid and not aiming:
+            prove_floor(self, certificate.bottom - certificate.fall)
+            condition = inverse_trace(step.inverse) * abs(trace(model.hessian))
+            self.bounded |= stride(certificate) < 0.5 and condition < 1 / RANK_TOLERANCE
+        elif certificate.valid and step.tau > 0:
+            bound = dual_bound(dot(x, model.point), self.level.high - certificate.bottom, certificate.fall, step.tau)
+            self.value.high = min(self.value.high, first(bound))
+        if usable:
+            _attain_step(self, x, aiming)
+        share = 1.0 if certificate.fall < math.inf else 0.02  # a fall that is not yet trusted needs a few more steps
+        if model.error > 0 and (not usable or step.decrement <= share * (math.sqrt(model.error) + certificate.error)):
+            self.search.source = model.source + 1
+        return usable
+
+
+@inline
+def width(bracket: Bracket) -> float:
+    return bracket.high - bracket.low
+
+
+@inline
+def radius(solver: Solver) -> float:
+    """Roughly the level's height above the floor."""
+    return solver.level.high - solver.floor.high
+
+
+@inline
+def confined(solver: Solver) -> bool:
+    """Whether the set is known to be bounded within the span of the rows."""
+    return solver.bounded or solver.problem.ball < math.inf
+
+
+@inline
+def start_at(solver: Solver, point: Vector, source: int, multiplier: float) -> None:
+    copy(solver.model.point, point)
+    solver.search.source, solver.step.multiplier = source, multiplier
+
+
+@inline
+def prove_level(solver: Solver, low: float, high: float) -> None:
+    solver.level.low, solver.level.high, solver.search.level = low, high, low
+
+
+@inline
+def prove_floor(solver: Solver, low: float) -> None:
+    """Hand in a lower bound on the loss in the ball."""
+    solver.floor.low = max(solver.floor.low, low)
+
+
+@inline
+def prove_point(solver: Solver, point: Vector, top: float) -> None:
+    """Hand in a point of the ball whose loss is at most `top`."""
+    if top < solver.floor.high:
+        solver.floor.high = top
+        copy(solver.inner, point)
+
+
+@kernel
+def _attain(solver: Solver, x: Vector, point: Vector, top: float, aiming: bool) -> None:
+    """Use a point of the ball whose loss is at most `top`."""
+    if not aiming:
+        prove_point(solver, point, top)
+    elif top < math.inf:
+        share = first(inward_share(solver.floor.high, solver.level.low, top))
+        reached = share * dot(x, point) + (1 - share) * dot(x, solver.inner)
+        if reached > solver.value.low:
+            solver.value.low = reached
+            combine(solver.best, share, point, 1 - share, solver.inner)
+
+
+@inline
+def _attain_step(solver: Solver, x: Vector, aiming: bool) -> None:
+    """Use both ends of the step, once it is cut back to the ball."""
+    model, change, trial = solver.model, solver.step.change, solver.step.trial
+    confine(solver.problem, trial)
+    combine(change, 1.0, trial, -1.0, model.point)
+    square, vague = dot(change, change), abs(form(model.remainder, change)) if model.error > 0 else 0.0
+    curve = abs(form(model.hessian, change)) + vague + EPSILON / 2 * abs(trace(model.hessian)) * square
+    top = model.value + model.error + model.rounding
+    _attain(solver, x, model.point, top, aiming)
+    top += dot(model.gradient, change) + math.sqrt(model.slope_error * vague)
+    _attain(solver, x, trial, top + stiffness(solver.problem.reach * math.sqrt(square)) * curve / 2, aiming)
+
+
+@inline
+def _retry(solver: Solver, usable: bool, level: float, tolerance: float, strict: bool) -> bool:
+    """Get the next model. Returns False if there is nothing left to try."""
+    error = solver.model.error
+    if usable:
+        solver.search.advance(solver.step.change, level, tolerance, strict)
+    elif error > 0:
+        measure(solver.search, tolerance)
+    return usable or error > 0

@@ -1,6 +1,6 @@
 """Many loose bounds at once: one direction a lane, all sharing the Hessian at the estimate.
 
-This is `Newton`'s iteration for a small set. Over such a set the Hessian changes by at most a factor e^U, so it need
+This is the solver's iteration for a small set. Over such a set the Hessian changes by at most a factor e^U, so it need
 not be measured or inverted again. A lane that this does not settle is left to the solver.
 """
 
@@ -13,8 +13,11 @@ from fastcs._loss.history import BLOCK
 from fastcs._loss.quadratic import Quadratic
 from fastcs._loss.taylor import TILE, TO_SLOPE, TO_VALUE, Taylor, tails
 from fastcs._math.linalg import fill
+from fastcs._math.self_concordance import near_descent
 from fastcs._numba import Matrix, State, Tensor, Vector, inline, method
 from fastcs._numba.lanes import WIDTH, Lanes, flat, largest, load, minimum, row, splat, sqrt, store, where, zeros
+from fastcs._solvers.certificate import dual_bound, dual_weight, inward_share
+from fastcs._solvers.likelihood import Likelihood
 from fastcs._solvers.solver import Solver
 
 
@@ -47,6 +50,7 @@ def away(points: Matrix, centre: Vector) -> Lanes:
 class Sweep(State):
     """Vectors are matrices with one coordinate a row."""
 
+    likelihood: Likelihood
     solver: Solver
     base: Quadratic  # the minimiser's last iteration: its model, inverse, and the rest of its certificate
     inverse: Tensor
@@ -54,7 +58,7 @@ class Sweep(State):
     shrink: float
     leverage: float
     rounding: float
-    x: Matrix  # the directions, in the coordinates's coordinates
+    x: Matrix  # the directions, in the solver's coordinates
     bounds: Vector  # NaN where not settled
     points: Matrix
     slopes: Matrix
@@ -70,19 +74,29 @@ class Sweep(State):
     counts: Vector
     terms: Matrix
 
-    def __init__(self, solver: Solver, base: Quadratic, inverse: Tensor) -> None:
-        self.solver, self.base, self.inverse = solver, base, inverse
-        self.x, self.points, self.slopes, self.along, self.white, self.steps = zeros(6, solver.record.dim, WIDTH)
+    def __init__(self, likelihood: Likelihood, solver: Solver, base: Quadratic, inverse: Tensor) -> None:
+        self.likelihood, self.solver, self.base, self.inverse = likelihood, solver, base, inverse
+        self.x, self.points, self.slopes, self.along, self.white, self.steps = zeros(6, likelihood.size, WIDTH)
         self.bounds, self.value, self.moment = zeros(3, WIDTH)
-        self.monomials, self.z = zeros(len(solver.fine.monomials), WIDTH), zeros(1, BLOCK * WIDTH)
+        self.monomials, self.z = zeros(len(likelihood.fine.monomials), WIDTH), zeros(1, BLOCK * WIDTH)
         self.outcomes, self.counts, self.terms = zeros(BLOCK * WIDTH), zeros(BLOCK * WIDTH), zeros(3, BLOCK * WIDTH)
-        self.monomials[0], self.terms_by_degree = 1, zeros(solver.fine.order, solver.fine.tables.shape[2], WIDTH)
+        self.monomials[0], self.terms_by_degree = (
+            1,
+            zeros(likelihood.fine.order, likelihood.fine.tables.shape[2], WIDTH),
+        )
+
+    @method
+    def prepare(self) -> bool:
+        """Note the certificate of the solver's last step, which found the minimiser. Returns whether there is one."""
+        certificate, self.multiplier = self.solver.certificate, self.solver.step.multiplier
+        self.shrink, self.leverage, self.rounding = certificate.shrink, certificate.leverage, self.solver.model.rounding
+        return certificate.valid
 
     @method
     def measure(self, taylor: Taylor) -> None:
         """As `Taylor.measure`, for the central model, without the Hessian: `value`, `slopes` and the top `moment`."""
         coordinates, points, slopes, D, monomials = (
-            self.solver.coordinates,
+            self.likelihood.coordinates,
             self.points,
             self.slopes,
             self.steps,
@@ -134,7 +148,7 @@ class Sweep(State):
                 store(self.z, 0, s * WIDTH, logit)
                 store(self.outcomes, s * WIDTH, splat(history.blocks[block, dim, s]))
                 store(self.counts, s * WIDTH, splat(history.blocks[block, dim + 1, s]))
-            self.solver.record.link.terms(self.z, self.outcomes, self.counts, rows * WIDTH, self.terms)
+            self.likelihood.stream.link.terms(self.z, self.outcomes, self.counts, rows * WIDTH, self.terms)
             for s in range(rows):
                 value += load(self.terms, 0, s * WIDTH)
             for j in range(dim):  # in two halves, as each sum waits on its last term
@@ -149,8 +163,9 @@ class Sweep(State):
     @method
     def run(self, tol: float) -> None:
         """Set `bounds` to max x.theta, too large by at most `tol` of the distance from x.inner, where it can."""
-        solver, x, points, along, white = self.solver, self.x, self.points, self.along, self.white
-        level, radius, nu = solver.level_high, solver.level_high - solver.floor_high, self.multiplier
+        likelihood, solver = self.likelihood, self.solver
+        x, points, along, white = self.x, self.points, self.along, self.white
+        level, radius, nu = solver.level.high, solver.level.high - solver.floor.high, self.multiplier
         fill(self.bounds, math.nan)
         size = 2 * radius * self.leverage**2  # roughly U^2
         if not size < 1:
@@ -162,38 +177,40 @@ class Sweep(State):
             store(points, j, 0, solver.inner[j] + sqrt(2 * radius / width) * load(points, j, 0))
             centre += solver.inner[j] * load(x, j, 0)
         for attempt in range(0 if size < 100 * tol else 1, 3):
-            taylor = solver.fine if attempt else solver.coarse
+            taylor = likelihood.fine if attempt else likelihood.coarse
             self.measure(taylor)
             m, norm = taylor.order, splat(0.0)
-            U, moved = solver.reach * away(points, row(taylor.centres, 0)), solver.reach * away(points, self.base.point)
+            U, moved = (
+                likelihood.reach * away(points, row(taylor.centres, 0)),
+                likelihood.reach * away(points, self.base.point),
+            )
             value_tail, slope_tail = tails(m, 1.0)
             error = value_tail / (m * (m - 1)) * load(self.moment, 0) + 2 * self.rounding
             # The Hessian here and at the model's centre is within these factors of the one inverted: e^U <= 1/(1 - U).
             ratio = self.shrink**2 / (1 - moved)
             remainder = ratio * U * U / (1 - U) * (splat(0.5) if m == 4 else U * U / 24)
-            vagueness = slope_tail / (m - 1) * sqrt(load(self.moment, 0) * remainder)
+            slope_error = slope_tail / (m - 1) * sqrt(load(self.moment, 0) * remainder)
             for j in range(len(x)):
-                norm += solver.metric[j] * load(points, j, 0) * load(points, j, 0)
-                store(self.steps, j, 0, load(self.slopes, j, 0) + nu * solver.metric[j] * load(points, j, 0))
-            room = level - load(self.value, 0) + (nu * (solver.ball**2 - norm) / 2 if nu > 0 else splat(0.0))
+                norm += likelihood.metric[j] * load(points, j, 0) * load(points, j, 0)
+                store(self.steps, j, 0, load(self.slopes, j, 0) + nu * likelihood.metric[j] * load(points, j, 0))
+            room = level - load(self.value, 0) + (nu * (likelihood.ball**2 - norm) / 2 if nu > 0 else splat(0.0))
             product(white, row(self.inverse, 0), self.steps)
-            tau = sqrt((inner(white, white) + 2 * (room - 1.2 * error)) / width)
+            tau = dual_weight(inner(white, white), room - 1.2 * error, width)
             for j in range(len(x)):
                 store(white, j, 0, tau * load(along, j, 0) - load(white, j, 0))
             product(self.steps, row(self.inverse, 1), white)
             decrement = sqrt(inner(white, white))
-            a = sqrt(ratio) * (decrement + vagueness)
-            s = a * self.leverage / sqrt(1 - moved)
-            high = inner(x, points) + (room + error + a * a / 2 * (1.0 + s)) / tau  # `descent`, as (1 + 2s)/3 <= 1
-            u, norm = solver.reach * sqrt(inner(self.steps, self.steps)), splat(0.0)
-            top = load(self.value, 0) + error + inner(self.slopes, self.steps) + vagueness * decrement
+            fall = near_descent(sqrt(ratio) * (decrement + slope_error), self.leverage / sqrt(1 - moved))
+            high = dual_bound(inner(x, points), room + error, fall, tau)
+            u, norm = likelihood.reach * sqrt(inner(self.steps, self.steps)), splat(0.0)
+            top = load(self.value, 0) + error + inner(self.slopes, self.steps) + slope_error * decrement
             top += ratio * (1.0 + u / 2) * decrement * decrement / 2  # `stiffness`, for u <= 1
             for j in range(len(x)):
                 store(points, j, 0, load(points, j, 0) + load(self.steps, j, 0))
-                norm += solver.metric[j] * load(points, j, 0) * load(points, j, 0)
-            low = (inner(x, points) - centre) * where(top > level, radius / (top - solver.floor_high), 1.0)
-            valid = minimum(minimum(0.9 - U, 0.9 - moved), minimum(1.0 - s, 1.0 - u))
-            good = where(valid > 0.0, where(norm <= solver.ball**2, high, math.nan), math.nan)
+                norm += likelihood.metric[j] * load(points, j, 0) * load(points, j, 0)
+            low = (inner(x, points) - centre) * inward_share(solver.floor.high, level, top)
+            valid = minimum(minimum(0.9 - U, 0.9 - moved), 1.0 - u)
+            good = where(valid > 0.0, where(norm <= likelihood.ball**2, high, math.nan), math.nan)
             good = where(high - centre - low <= tol * low, good, math.nan)
             bounds = where(abs(load(self.bounds, 0)) >= 0.0, load(self.bounds, 0), good)
             store(self.bounds, 0, bounds)

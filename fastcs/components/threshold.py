@@ -1,6 +1,8 @@
 """A rule's compiled side, which sets the level of the confidence set."""
 
-from fastcs._numba import State, method
+import math
+
+from fastcs._numba import State, inline, method
 from fastcs.components.observation import Observation
 
 
@@ -26,3 +28,29 @@ class Threshold(State):
     @method
     def settle(self, n: int, confidence: float) -> None:
         """Set the fields above for n rows at confidence = log(1/delta), and change nothing else."""
+
+
+@inline
+def _own_level(threshold: Threshold, ridge_floor: float) -> float:
+    return max(threshold.absolute, ridge_floor + threshold.ridged if threshold.ridge > 0 else -math.inf)
+
+
+@inline
+def level(
+    threshold: Threshold, scale: float, floor: float, opposite: float, ridge_floor: float, margin: float
+) -> float:
+    """The level, with its height above inf L multiplied by `scale`, and that at least `margin` more than `relative`.
+
+    Given lower bounds on inf L and on the ridge fit's loss, and the `opposite` bound on inf L, it is a lower bound;
+    and likewise for upper ones.
+    """
+    own = _own_level(threshold, ridge_floor)
+    if scale != 1 and abs(own) < math.inf:
+        own += (scale - 1) * (own - (floor if scale < 1 else opposite))
+    return max(own, floor + (scale * threshold.relative + margin))
+
+
+@inline
+def contradicts(threshold: Threshold, floor: float, ridge_floor: float) -> bool:
+    """Whether the rule's own level is below inf L, by more than an unknown spread could explain."""
+    return -math.inf < _own_level(threshold, ridge_floor) + threshold.widening * threshold.relative < floor

@@ -22,14 +22,17 @@ from fastcs._math.linalg import (
     project,
     to_white,
 )
+from fastcs._math.tolerances import CANCELLATION, FIT_GAP, TOLERANCE
 from fastcs._numba import Matrix, Tensor, Vector, inline, kernel, method
 from fastcs._numba.lanes import WIDTH, iota, largest, load, maximum, row, splat, sqrt, store, where, zeros
+from fastcs._solvers.newton import safeguarded
+from fastcs._solvers.solver import Solver
 from fastcs.components.agent import Agent, best
 from fastcs.components.observation import Observation
 from fastcs.families import Logistic
 from fastcs.policies._parts.arguments import common, multiplier
 from fastcs.policies._parts.fits import Mode, grown
-from fastcs.policies._parts.proximal import Proximal
+from fastcs.policies._parts.proximal import Proximal, take_step
 from fastcs.policies.base import Policy
 from fastcs.rules.ofuglb import logistic_log_lipschitz
 from fastcs.rules.ofuglb import radius as likelihood_radius
@@ -75,6 +78,7 @@ class _Agent(Agent):
     root: Tensor  # inverts W, if `inverted`
     inverted: bool
     step: Proximal
+    solver: Solver
     farthest: Farthest
     points: Matrix  # one for each step
     logits: Vector
@@ -90,6 +94,7 @@ class _Agent(Agent):
         (self.W, self.shape), self.root, self.points = zeros(2, dim, dim), zeros(2, dim, dim), zeros(4, dim)
         self.theta, self.centre, self.along, self.spare = zeros(4, dim)
         self.farthest, (self.logits, self.values) = Farthest(dim), zeros(2, WIDTH)
+        self.solver = Solver(self.step)
         np.fill_diagonal(self.W, ridge)
 
     @method
@@ -129,7 +134,7 @@ class _Agent(Agent):
             pull, slope = label - times * mean, times * mean * (1.0 - mean)
             move = (start + reach * pull - z) / (1.0 + reach * slope)
             z, pull = z + move, pull - slope * move
-            if not largest(abs(move)) > 1e-6:
+            if not largest(abs(move)) > TOLERANCE:
                 break
         store(self.logits, 0, z)
         store(self.values, 0, rate * pull)
@@ -142,7 +147,7 @@ class _Agent(Agent):
             combine(point, 1.0, self.theta, self.values[k], self.along)
             if not (dot(point, point) <= self.norm_bound**2 and (not self.fitted or _gauge(self, point) <= 1)):
                 self.constrain(x, 2.0 if k == _BAR else 1.0, y if k == _SEEN else min(k, 1))
-                copy(point, self.step.inner)
+                copy(point, self.solver.inner)
                 self.logits[k] = dot(point, x)
 
     @method
@@ -156,11 +161,10 @@ class _Agent(Agent):
         for iteration in range(200):
             miss = 1 - 1 / _penalised(self, nu)  # nearly linear in nu
             low, high = (nu, high) if miss > 0 else (low, nu)
-            if abs(miss) < 1e-9 or high <= low * (1 + 1e-12):
+            if abs(miss) < FIT_GAP or high <= low * (1 + CANCELLATION):
                 return
             nu, last, before = nu - miss * (nu - last) / (miss - before) if iteration else 1.0, nu, miss
-            if not low < nu < high:
-                nu = math.sqrt(max(low, 1e-6 * high) * high) if high < math.inf else 10 * low
+            nu = safeguarded(nu, low, high)
         self.unsettled += 1
 
     @method
@@ -238,5 +242,5 @@ def _penalised(agent: _Agent, nu: float) -> float:
         combine(row(step.matrix, i), 2 / (2 + agent.diameter), row(agent.W, i), nu, row(agent.shape, i))
     combine(agent.spare, nu, agent.theta, -nu, agent.centre)
     apply(step.linear, agent.shape, agent.spare)
-    agent.unsettled += not step.solve()
-    return math.sqrt(abs(_gauge(agent, step.inner)))
+    agent.unsettled += not take_step(agent.solver, step)
+    return math.sqrt(abs(_gauge(agent, agent.solver.inner)))

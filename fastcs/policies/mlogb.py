@@ -10,12 +10,13 @@ from fastcs import _checks
 from fastcs._math.linalg import add_outer, combine, copy, dot, fill, form, from_white, invert, to_white
 from fastcs._numba import Matrix, Tensor, Vector, kernel, method
 from fastcs._numba.lanes import WIDTH, row, store, zeros
+from fastcs._solvers.solver import Solver
 from fastcs.components.agent import Agent, best, first_copy
 from fastcs.components.observation import Observation
 from fastcs.families import Multinomial
 from fastcs.policies._parts.arguments import multinomial, multiplier
 from fastcs.policies._parts.expansion import Expansion
-from fastcs.policies._parts.proximal import Proximal
+from fastcs.policies._parts.proximal import Proximal, take_step
 from fastcs.policies._parts.softmax import Softmax, covary, first_order, mean_reward, top_eigenvalue
 from fastcs.policies.base import Policy
 
@@ -55,6 +56,7 @@ class _Agent(Agent):
     confidence: float
     expansion: Expansion
     step: Proximal
+    solver: Solver
     softmax: Softmax
     root: Tensor
     white: Vector
@@ -79,6 +81,7 @@ class _Agent(Agent):
         self.expansion, self.step = Expansion(family.loss(), dim), Proximal(size, norm_bound)
         self.softmax, self.W, self.root = Softmax(dim, rewards), zeros(size, size), zeros(2, size, size)
         self.theta, self.white, self.spare = zeros(3, size)
+        self.solver = Solver(self.step)
         np.fill_diagonal(self.W, ridge)
 
     @method
@@ -98,8 +101,8 @@ class _Agent(Agent):
         copy(step.origin, theta)
         combine(moved, 1.0, theta, -1.0, moved)
         if not dot(moved, moved) <= step.ball**2:
-            self.unsettled += not step.solve()
-            copy(moved, step.inner)
+            self.unsettled += not take_step(self.solver, step)
+            copy(moved, self.solver.inner)
         copy(theta, moved)  # only now, since the steps above may be interrupted
         expansion.expand(theta, x, y)
         _add_hessian(self, self.W, 1.0)

@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike
 from fastcs import _checks
 from fastcs._loss.gaussian import GaussianStream
 from fastcs._loss.history import LikelihoodStream
+from fastcs._math.tolerances import FINEST
 from fastcs._numba import State
 from fastcs.families import Family, Gaussian, Logistic
-from fastcs.policies._optimism.agents import RecordAgent, SetAgent
+from fastcs.policies._optimism.agents import SetAgent
 from fastcs.policies._optimism.gaussian import GaussianOptimist
-from fastcs.policies._optimism.likelihood import Optimist
+from fastcs.policies._optimism.likelihood import LikelihoodOptimist
 from fastcs.policies._optimism.softmax import SoftmaxOptimist
 from fastcs.policies._parts.arguments import multiplier, payoffs
 from fastcs.policies.base import Policy
@@ -46,7 +47,7 @@ class Optimistic(Policy):
             raise TypeError(f"cs must be a ConfidenceSequence, not {cs!r}")
         if not isinstance(exact, bool | np.bool_):
             raise TypeError(f"exact must be True or False, not {exact!r}")
-        tol, radius_scale = _checks.number("tol", tol, 1e-10), multiplier(radius_scale)
+        tol, radius_scale = _checks.number("tol", tol, FINEST), multiplier(radius_scale)
         paid = payoffs(cs.family, rewards)
         self._agent: SetAgent
         if isinstance(cs._stream, GaussianStream):
@@ -56,7 +57,7 @@ class Optimistic(Policy):
             if paid:
                 agent = SoftmaxOptimist(cs._stream, cs._new_region, radius_scale, paid["rewards"])
             else:
-                agent = Optimist(cs._stream, cs._new_region, radius_scale, bool(exact), tol)
+                agent = LikelihoodOptimist(cs._stream, cs._new_region, radius_scale, bool(exact), tol)
         settings = dict(cs=cs, **paid, exact=bool(exact), tol=tol, radius_scale=radius_scale)
         super().__init__(cs.family, agent, settings, cs)
         self._cs, self.proven = cs, radius_scale >= 1
@@ -72,8 +73,12 @@ class Optimistic(Policy):
 
     def _watch(self, theta: np.ndarray) -> None:
         super()._watch(theta)
-        if isinstance(self._agent, RecordAgent):
-            self._agent.watch()
+        self._agent.watch()
+
+    def _own_sequence(self, **settings: Any) -> None:
+        """For a policy that made its sequence from its own arguments: let those stand for it."""
+        rest = {name: value for name, value in self._arguments.items() if name not in ("cs", "exact")}
+        self._arguments = dict(dim=self.dim, norm_bound=self.cs.norm_bound, delta=self.cs.delta) | settings | rest
 
     def _shared(self) -> list[State]:
         shared: list[State] = [
@@ -82,28 +87,18 @@ class Optimistic(Policy):
         return shared + list(self._cs._stream.parts().values()) if "cs" in self._settings() else shared
 
 
-class Named(Optimistic):
-    """Optimism over a sequence that the policy makes for itself from its own arguments."""
-
-    def __init__(
-        self, cs: ConfidenceSequence, tol: float, radius_scale: float, rewards: ArrayLike | None = None, **settings: Any
-    ) -> None:
-        super().__init__(cs, rewards=rewards, tol=tol, radius_scale=radius_scale)
-        common = {name: value for name, value in self._arguments.items() if name not in ("cs", "exact")}
-        self._arguments = dict(dim=cs.dim, norm_bound=cs.norm_bound, delta=cs.delta) | settings | common
-
-
-class OFULogPlus(Named):
+class OFULogPlus(Optimistic):
     """OFULog+ (Lee, Yun and Jun): optimism over the logistic R2CS set. Assumes |x| <= 1."""
 
     def __init__(
         self, *, dim: int, norm_bound: float, delta: float = 0.05, tol: float = 1e-6, radius_scale: float = 1.0
     ) -> None:
         cs = ConfidenceSequence(Logistic(), dim=dim, delta=delta, norm_bound=norm_bound, rule=R2CS())
-        super().__init__(cs, tol, radius_scale)
+        super().__init__(cs, tol=tol, radius_scale=radius_scale)
+        self._own_sequence()
 
 
-class OFUGLB(Named):
+class OFUGLB(Optimistic):
     """OFUGLB (Lee, Yun and Jun): optimism over the set of `rules.OFUGLB`. `rewards` is as for `Optimistic`."""
 
     def __init__(
@@ -118,10 +113,11 @@ class OFUGLB(Named):
         radius_scale: float = 1.0,
     ) -> None:
         cs = ConfidenceSequence(family, dim=dim, delta=delta, norm_bound=norm_bound, rule=OFUGLBRule())
-        super().__init__(cs, tol, radius_scale, rewards, family=family)
+        super().__init__(cs, rewards=rewards, tol=tol, radius_scale=radius_scale)
+        self._own_sequence(family=family)
 
 
-class OFUL(Named):
+class OFUL(Optimistic):
     """OFUL (Abbasi-Yadkori, Pal and Szepesvari): optimism over the ellipsoid of `rules.OFUL`.
 
     `sigma` is the noise's sub-Gaussian scale.
@@ -140,4 +136,5 @@ class OFUL(Named):
     ) -> None:
         family, rule = Gaussian(sigma), OFULRule(ridge)
         cs = ConfidenceSequence(family, dim=dim, delta=delta, norm_bound=norm_bound, rule=rule)
-        super().__init__(cs, tol, radius_scale, sigma=family.sigma, ridge=rule.ridge)
+        super().__init__(cs, tol=tol, radius_scale=radius_scale)
+        self._own_sequence(sigma=family.sigma, ridge=rule.ridge)

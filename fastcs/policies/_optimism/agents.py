@@ -1,6 +1,5 @@
 """What all agents that play from a confidence sequence share: its stream, and the test of coverage."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -8,7 +7,8 @@ import numpy as np
 from fastcs._loss.history import LikelihoodStream
 from fastcs._loss.row import Row, row_loss
 from fastcs._math.linalg import dot, in_ball
-from fastcs._numba import Vector, inline, interpret, method
+from fastcs._math.tolerances import TOLERANCE
+from fastcs._numba import State, Vector, inline, interpret, method
 from fastcs._sets.region import Region
 from fastcs.components.agent import Agent
 from fastcs.components.observation import Observation
@@ -34,34 +34,37 @@ class SetAgent(Agent):
         self.region = self.new_region()
         self.region.radius_scale, self.has_region = self.radius_scale, True
 
+    def watch(self) -> None:
+        """Prepare to test `truth`, which has just been set."""
+
     def export(self) -> dict[str, np.ndarray]:
         return {name: value for name, value in super().export().items() if not name.startswith("has_")}
 
     @method
     def observe(self, seen: Observation) -> None:
-        self.stream.observe(seen)
-        self.n = self.stream.n
+        pass_on(self, seen)
 
     @method
-    def fit(self) -> None:
-        fit_region(self, 1e-6)
+    def fit(self, tol: float) -> None:
+        if not self.has_region:
+            interpret(self, "make_region")
+        self.region.fit(self.stream.confidence, tol)
 
     @method
     def covers(self) -> bool:
-        self.fit()
+        self.fit(TOLERANCE)
         return in_ball(self.truth, self.stream.ball) and self.region.loss(self.truth) <= self.region.level
 
     @method
     def radius(self) -> float:
-        self.fit()
+        self.fit(TOLERANCE)
         return self.region.level - self.region.floor
 
 
 @inline
-def fit_region(agent: SetAgent, tol: float) -> None:
-    if not agent.has_region:
-        interpret(agent, "make_region")
-    agent.region.fit(agent.stream.confidence, tol)
+def pass_on(agent: SetAgent, seen: Observation) -> None:
+    agent.stream.observe(seen)
+    agent.n = agent.stream.n
 
 
 @inline
@@ -74,65 +77,31 @@ def steer(agent: SetAgent, out: Vector, exact: bool) -> None:
     agent.sphere.unsettled = 0
 
 
-class RecordAgent(SetAgent):
-    """Keeps a running loss for the watched parameter, so that testing coverage needs no pass over the history."""
+class RunningLoss(State):
+    """The loss of the watched parameter, kept row by row so that testing coverage needs no pass over the history."""
 
-    record: LikelihoodStream
-    watching: bool
-    truth_loss: float
-    known_floor: float  # a lower bound on the least loss; an old one serves, because losses are not negative
-    known_ridge: float  # and on the ridge fit's
     row: Row
+    watching: bool
+    value: float  # without the rule's penalty
 
-    def __init__(self, record: LikelihoodStream, new_region: Callable[[], Region], radius_scale: float) -> None:
-        super().__init__(record, record.link.logits, new_region, radius_scale)
-        self.record, self.row = record, Row(record.link, record.dim)
+    def __init__(self, stream: LikelihoodStream) -> None:
+        self.row = Row(stream.link, stream.dim)
 
-    def watch(self) -> None:
-        """Start the running loss, once `truth` is set."""
-        self.watching, self.truth_loss = True, 0.0
-        if self.record.n:
-            self.make_region()
-            penalty = self.record.threshold.penalty * float(self.truth @ self.truth) / 2
-            self.truth_loss = self.region.loss(self.truth) - penalty
-
-    @method
-    def observe(self, seen: Observation) -> None:
-        observe_record(self, seen)
-
-    @method
-    def covers(self) -> bool:
-        threshold = self.record.threshold
-        threshold.settle(self.record.n, self.record.confidence)
-        loss = self.truth_loss + threshold.penalty * dot(self.truth, self.truth) / 2
-        level = max(threshold.absolute, self.known_floor + (1 + threshold.widening) * threshold.relative)
-        if threshold.ridge > 0:
-            level = max(level, self.known_ridge + threshold.ridged)
-        share = min(self.radius_scale, 1.0)
-        if loss > share * level + (1 - share) * self.known_floor:
-            self.fit()
-            level, self.known_floor = self.region.level, self.region.floor - 1e-3
-            return in_ball(self.truth, self.stream.ball) and loss <= level
-        return in_ball(self.truth, self.stream.ball)
-
-    @method
-    def radius(self) -> float:
-        return fitted_radius(self)
+    def start(self, agent: SetAgent) -> None:
+        self.watching, self.value = True, 0.0
+        if agent.stream.n:
+            agent.make_region()
+            penalty = agent.stream.threshold.penalty * float(agent.truth @ agent.truth) / 2
+            self.value = agent.region.loss(agent.truth) - penalty
 
 
 @inline
-def observe_record(agent: RecordAgent, seen: Observation) -> None:
-    agent.record.observe(seen)
-    agent.n = agent.record.n
-    if agent.watching:
-        agent.truth_loss += row_loss(agent.row, agent.truth, seen.x, seen.y)
+def observe_watched(agent: SetAgent, running: RunningLoss, seen: Observation) -> None:
+    pass_on(agent, seen)
+    if running.watching:
+        running.value += row_loss(running.row, agent.truth, seen.x, seen.y)
 
 
 @inline
-def fitted_radius(agent: RecordAgent) -> float:
-    threshold = agent.record.threshold
-    threshold.settle(agent.record.n, agent.record.confidence)
-    if threshold.absolute == -math.inf and threshold.ridge == 0:
-        return agent.radius_scale * threshold.relative
-    fit_region(agent, 1e-2)
-    return agent.region.level - agent.region.floor
+def watched_loss(agent: SetAgent, running: RunningLoss) -> float:
+    return running.value + agent.stream.threshold.penalty * dot(agent.truth, agent.truth) / 2

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from fastcs._loss.gaussian import GaussianStream
 from fastcs._math.linalg import dot, fill, gather, poll_arms
+from fastcs._math.tolerances import LARGEST_ENTRY, LAST_DIGITS, ROUNDING, TOLERANCE
 from fastcs._numba import Vector, method
 from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, load, minimum, splat, sqrt, store, zeros
@@ -22,7 +23,7 @@ class GaussianOptimist(SetAgent):
     ellipsoid: GaussianRegion
     arm: Vector
     solved: Vector  # per arm
-    multiplier: float  # of the last blend that bounded this round's arms, or 0
+    multiplier: float  # of the last surrogate that bounded this round's arms, or 0
 
     def __init__(
         self, moments: GaussianStream, new_region: Callable[[], Region], radius_scale: float, exact: bool, tol: float
@@ -42,12 +43,12 @@ class GaussianOptimist(SetAgent):
 
     @method
     def select_vector(self, solid: bool, out: Vector) -> None:
-        self.fit()
+        self.fit(TOLERANCE)
         steer(self, out, self.exact)
 
     @method
     def select(self) -> int:
-        self.fit()
+        self.fit(TOLERANCE)
         region, high, count, dim, ball = self.ellipsoid, self.scores, self.count, self.dim, self.stream.ball
         regular = region.rank == dim and region.radius < math.inf
         work = 0
@@ -62,7 +63,7 @@ class GaussianOptimist(SetAgent):
         if regular and (ball == math.inf or not self.exact):
             return leader
         if ball == math.inf and region.radius == math.inf:  # every arm is unbounded: prefer one that no row spans
-            region.radius = region.inset = 1e100
+            region.radius = region.inset = LARGEST_ENTRY
         fill(self.solved, 0.0)
         self.multiplier, visits = 0.0, 0
         while not self.solved[leader]:
@@ -71,11 +72,11 @@ class GaussianOptimist(SetAgent):
             exact = region.uncut_support(self.arm, region.reached)
             if math.isnan(exact):
                 visits += 1
-                if self.contest(leader, visits <= count):
+                if self.narrow(leader, visits <= count):
                     break
             else:
                 high[leader], self.solved[leader] = exact, 1.0
-                if exact >= value - 1e-13 * abs(value) or exact == math.inf:
+                if exact >= value - ROUNDING * abs(value) or exact == math.inf:
                     break
             leader, value = best(high, count, -1)
         self.unsettled += region.unsettled
@@ -83,7 +84,7 @@ class GaussianOptimist(SetAgent):
         return first_copy(self.columns, dim, leader)
 
     @method
-    def contest(self, leader: int, hasty: bool) -> bool:
+    def narrow(self, leader: int, hasty: bool) -> bool:
         """Narrow the bracket of `arm`, which the ball cuts, and return whether it wins. Each step bounds all arms.
 
         A `hasty` search ends as soon as the arm loses the lead.
@@ -92,14 +93,14 @@ class GaussianOptimist(SetAgent):
         region.use_cut()
         cut = region.cut
         # The search's tolerance is a share of the value's distance from the estimate, and ours is absolute.
-        tol = max(self.tol / max(1e3, high[leader] - dot(self.arm, region.estimate)), 1e-14)
+        tol = max(self.tol / max(1e3, high[leader] - dot(self.arm, region.estimate)), LAST_DIGITS)
         ended = cut.begin(self.arm, region.radius, tol, self.multiplier)
         while True:
             if not ended:
                 ended = cut.narrow(region.radius, tol)
                 for s in range(0, self.count * (cut.multiplier != self.multiplier), WIDTH):
                     self.work = poll_arms(self.work, self.dim)
-                    centre, width = spans(cut.blend, region.lanes, self.columns, s)
+                    centre, width = spans(cut.surrogate, region.lanes, self.columns, s)
                     store(high, s, minimum(centre + outer_radius(cut, region.radius) * width, load(high, s)))
                 self.multiplier = cut.multiplier
             high[leader], self.solved[leader] = min(high[leader], cut.high), ended

@@ -5,17 +5,17 @@ from collections.abc import Callable, Sequence
 
 from fastcs._loss.history import LikelihoodStream
 from fastcs._math.elementary import exp
-from fastcs._math.linalg import dot, gather, in_ball, trace
+from fastcs._math.linalg import gather, in_ball
+from fastcs._math.tolerances import FIT_GAP, LARGEST_ENTRY, SUM_ROUNDING, TOLERANCE
 from fastcs._numba import Matrix, Vector, inline, method
 from fastcs._numba.lanes import WIDTH, Lanes, largest, load, maximum, splat, sqrt, store, zeros
 from fastcs._sets.level_set import LevelSet
 from fastcs._sets.region import Region
 from fastcs._sets.screen import Screen
-from fastcs._solvers.prover import confined
-from fastcs._solvers.solver import Solver
+from fastcs._solvers.solver import confined, radius
 from fastcs.components.agent import best
 from fastcs.components.observation import Observation
-from fastcs.policies._optimism.agents import RecordAgent, observe_record
+from fastcs.policies._optimism.agents import RunningLoss, SetAgent, observe_watched
 from fastcs.policies._parts.fits import Schedule, mark, minimise, unmark
 from fastcs.policies._parts.softmax import Softmax, covary, entry, first_order, mean_reward
 
@@ -25,8 +25,8 @@ class _Screen(Screen):
 
     softmax: Softmax
 
-    def __init__(self, solver: Solver, softmax: Softmax) -> None:
-        super().__init__(solver)
+    def __init__(self, level_set: LevelSet, softmax: Softmax) -> None:
+        super().__init__(level_set)
         self.softmax = softmax
 
     @method
@@ -40,13 +40,14 @@ class _Screen(Screen):
         return largest(longest)
 
 
-class SoftmaxOptimist(RecordAgent):
+class SoftmaxOptimist(SetAgent):
     """Plays from the set as it was at the last refit."""
 
     set: LevelSet
     screen: _Screen
     softmax: Softmax
     schedule: Schedule
+    running: RunningLoss
     holds: bool  # whether that set holds `truth`
     height: float  # its radius
     arm: Vector  # in parameter space
@@ -54,57 +55,51 @@ class SoftmaxOptimist(RecordAgent):
     converted: Matrix
 
     def __init__(
-        self, record: LikelihoodStream, new_region: Callable[[], Region], radius_scale: float, rewards: Sequence[float]
+        self, stream: LikelihoodStream, new_region: Callable[[], Region], radius_scale: float, rewards: Sequence[float]
     ) -> None:
-        super().__init__(record, new_region, radius_scale)
-        self.set, self.softmax = LevelSet(record, False), Softmax(record.dim, rewards)
-        self.screen, self.schedule = _Screen(self.set.solver, self.softmax), Schedule(record.dim, record.ball)
-        self.arm, self.other = zeros(2, record.dim * record.link.logits)
+        super().__init__(stream, stream.link.logits, new_region, radius_scale)
+        self.running = RunningLoss(stream)
+        self.set, self.softmax = LevelSet(stream, False), Softmax(stream.dim, rewards)
+        self.screen, self.schedule = _Screen(self.set, self.softmax), Schedule(stream.dim, stream.ball)
+        self.arm, self.other = zeros(2, stream.dim * stream.link.logits)
 
     def make_room(self) -> None:
         super().make_room()
         self.converted = zeros(self.dim, len(self.scores))
 
     def watch(self) -> None:
-        super().watch()
-        if self.record.n:
-            self.fit()
-        self.holds = not self.record.n or self.truth_loss <= self.region.level
+        self.running.start(self)
+        if self.stream.n:
+            self.fit(TOLERANCE)
+        self.holds = not self.stream.n or self.running.value <= self.region.level
 
     @method
     def refit(self) -> None:
-        record, solver, screen = self.record, self.set.solver, self.screen
+        stream, solver, screen = self.stream, self.set.solver, self.screen
         unmark(self.schedule)
-        self.set.settle(record.confidence)
-        settled = minimise(solver, 1e-7, confined(solver))
+        self.set.settle(stream.confidence)
+        settled = minimise(solver, 100 * FIT_GAP, confined(solver))
         if self.set.ridged:
-            settled &= minimise(self.set.ridge, 1e-7, False)
+            settled &= minimise(self.set.ridge, 100 * FIT_GAP, False)
         self.set.bracket(self.radius_scale)
-        self.height, self.holds = solver.level_high - solver.floor_high, self.truth_loss <= solver.level_high
-        multiplier = 0.0
-        if solver.ball < math.inf:  # the ball's weight fades as the set shrinks inside it
-            multiplier = 2 * min(self.height, 1e100) / solver.ball**2
-            curvature = trace(solver.model.hessian) / math.sqrt(
-                dot(solver.metric, solver.metric) * len(screen.model.hessian)
-            )
-            multiplier *= max(multiplier / (multiplier + curvature), 1e-4)
-        screen.anchor(multiplier)
+        self.height, self.holds = radius(solver), self.running.value <= solver.level.high
+        screen.anchor(False)
         screen.floor()
         screen.enclose()
         self.unsettled += not settled and screen.radius < math.inf  # an infinite index rests on no fit
-        mark(self.schedule, record.n)
+        mark(self.schedule, stream.n)
 
     @method
     def observe(self, seen: Observation) -> None:
         _catch_up(self)
-        observe_record(self, seen)
+        observe_watched(self, self.running, seen)
         if self.schedule.due(seen.x):
             self.refit()
 
     @method
     def select(self) -> int:
         _catch_up(self)
-        screen, softmax, coordinates, arms = self.screen, self.softmax, self.set.solver.coordinates, self.columns
+        screen, softmax, coordinates, arms = self.screen, self.softmax, self.set.likelihood.coordinates, self.columns
         for i in range(0 if coordinates.complete else self.count):
             gather(self.arm, arms, self.dim, i)
             if not coordinates.direction(self.other, self.arm):
@@ -115,7 +110,7 @@ class SoftmaxOptimist(RecordAgent):
         for s in range(0, self.count, WIDTH):
             covary(softmax, screen.inverse, arms, s)
             index = splat(0.0)
-            if screen.radius < 1e100:
+            if screen.radius < LARGEST_ENTRY:
                 index = _ceiling(softmax, mean_reward(softmax, screen.centre, arms, s), screen.radius)
             else:  # no arm is bounded yet: play the least known
                 for k in range(len(softmax.covariance)):
@@ -137,12 +132,12 @@ class SoftmaxOptimist(RecordAgent):
 @inline
 def _catch_up(agent: SoftmaxOptimist) -> None:
     """Refit at the start, after a refit that raised, and after rows that went straight to the sequence."""
-    if agent.schedule.seen != agent.record.n:
+    if agent.schedule.seen != agent.stream.n:
         agent.refit()
 
 
 @inline
-def _ceiling(softmax: Softmax, mean: Lanes, radius: float) -> Lanes:
+def _ceiling(softmax: Softmax, mean: Lanes, r: float) -> Lanes:
     """A bound on the mean reward over the ellipsoid, after `covary` and `mean_reward`. docs/policies.md has the proof.
 
     With p the chances, no logit strays further than u_k from the p-weighted mean of the changes. For any set A of
@@ -151,7 +146,7 @@ def _ceiling(softmax: Softmax, mean: Lanes, radius: float) -> Lanes:
         (first-order term + sum_A w_k (rho_k - mean)) / (1 + sum_A w_k).
     """
     C, p, pulled = softmax.covariance, softmax.chances, softmax.pulled
-    rise = gain = radius * first_order(softmax, mean)
+    rise = gain = r * first_order(softmax, mean)
     shared, mass = splat(0.0), splat(1.0)
     for k in range(len(C)):
         sums = splat(0.0)
@@ -162,7 +157,7 @@ def _ceiling(softmax: Softmax, mean: Lanes, radius: float) -> Lanes:
     for place in range(len(C) - 1):  # the best A holds the best classes, and the worst class never gains
         k = softmax.order[place]
         square = load(C, k, k, 0) + shared
-        u = radius * sqrt(maximum(square - 2.0 * load(pulled, k, 0), 0.0) + 1e-15 * square)
+        u = r * sqrt(maximum(square - 2.0 * load(pulled, k, 0), 0.0) + SUM_ROUNDING * square)
         weight = maximum(load(softmax.share, 0) * exp(load(softmax.logits, k, 0) + u) - load(p, k, 0) * (1.0 + u), 0.0)
         gain += weight * (softmax.rewards[k] - mean)
         mass += weight

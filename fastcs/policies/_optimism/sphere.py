@@ -8,6 +8,7 @@ import math
 
 from fastcs._math.farthest import Farthest
 from fastcs._math.linalg import add_outer, combine, copy, dot, fill, from_white, invert, to_white
+from fastcs._math.tolerances import FINEST, SPHERE_TOLERANCE
 from fastcs._math.triangular import unwhiten
 from fastcs._numba import Matrix, State, Tensor, Vector, inline, method
 from fastcs._numba.interrupts import poll
@@ -15,9 +16,9 @@ from fastcs._numba.lanes import row, zeros
 from fastcs._sets.gaussian import GaussianRegion
 from fastcs._sets.level_set import LevelSet
 from fastcs._sets.screen import Screen
+from fastcs._solvers.solver import UNSETTLED
 
 _CLIMBS = 8
-ACCURACY = 1e-5  # of each value of h, relative to the set's width
 
 
 class SphereSearch(State):
@@ -89,12 +90,12 @@ class Ascent(SphereSearch):
     other: Vector
     theta: Vector
     slope: Vector
-    direction: Vector  # x in the coordinates's coordinates
+    direction: Vector  # x in the solver's coordinates
     white: Vector
 
-    def __init__(self, level_set: LevelSet, screen: Screen) -> None:
-        dim = level_set.record.dim
-        self.set, self.screen, self.farthest = level_set, screen, Farthest(dim)
+    def __init__(self, screen: Screen) -> None:
+        dim = screen.likelihood.size
+        self.set, self.screen, self.farthest = screen.set, screen, Farthest(dim)
         self.starts, self.values = zeros(6 * dim + 1, dim), zeros(6 * dim + 1)
         self.bend, self.root = zeros(dim, dim), zeros(2, dim, dim)
         self.x, self.other, self.theta, self.slope, self.direction, self.white = zeros(6, dim)
@@ -102,16 +103,18 @@ class Ascent(SphereSearch):
     @method
     def choose(self, out: Vector, exact: bool) -> None:
         solver, screen, farthest, starts = self.set.solver, self.screen, self.farthest, self.starts
-        dim = len(farthest.factor)
-        for i in range(2 * dim * (solver.ball == math.inf)):  # if the set is unbounded, it is along some axis
+        likelihood, dim = self.set.likelihood, len(farthest.factor)
+        for i in range(2 * dim * (likelihood.ball == math.inf)):  # if the set is unbounded, it is along some axis
             fill(out, 0.0)
             out[i // 2] = -1.0 if i % 2 else 1.0
-            if not solver.coordinates.direction(self.direction, out) or (exact and self.set.unbounded(self.direction)):
+            if not likelihood.coordinates.direction(self.direction, out) or (
+                exact and self.set.unbounded(self.direction)
+            ):
                 return
         for i in range(dim):
-            solver.coordinates.parameter(row(farthest.factor, i), row(screen.inverse, 0, i))
-        solver.coordinates.parameter(self.other, solver.inner if exact else screen.centre)
-        radius = math.sqrt(2 * (solver.level_low - solver.floor_high)) if exact else screen.radius
+            likelihood.coordinates.parameter(row(farthest.factor, i), row(screen.inverse, 0, i))
+        likelihood.coordinates.parameter(self.other, solver.inner if exact else screen.centre)
+        radius = math.sqrt(2 * (solver.level.low - solver.floor.high)) if exact else screen.radius
         farthest.arm(out, self.other, radius)
         if not exact:
             return
@@ -130,7 +133,7 @@ class Ascent(SphereSearch):
             self.value(row(starts, i))
             self.values[i] = math.sqrt(dot(self.theta, self.theta))
             normalise(row(starts, i), self.theta)
-            if self.values[i] >= solver.ball * (1 - 1e-9):
+            if self.values[i] >= likelihood.ball * (1 - 10 * FINEST):
                 copy(out, row(starts, i))
                 return
         top = -math.inf
@@ -152,22 +155,22 @@ class Ascent(SphereSearch):
     @method
     def value(self, x: Vector) -> float:
         """h(x). Leaves its maximiser in `theta`."""
-        solver = self.set.solver
-        solver.coordinates.direction(self.direction, x)
-        self.set.begin(self.direction)
+        likelihood, solver = self.set.likelihood, self.set.solver
+        likelihood.coordinates.direction(self.direction, x)
+        solver.begin(self.direction, -math.inf, math.inf)
         self.screen.aim(self.direction)
-        self.unsettled += not solver.maximise(self.direction, ACCURACY, 0.0, -math.inf, math.inf)
-        solver.coordinates.parameter(self.theta, solver.trial)
-        return solver.low
+        self.unsettled += solver.maximise(self.direction, SPHERE_TOLERANCE, 0.0, -math.inf, math.inf) == UNSETTLED
+        likelihood.coordinates.parameter(self.theta, solver.step.trial)
+        return solver.value.low
 
     @method
     def climb(self) -> float:
         """Move `x` to a local maximum of h on the sphere by Newton's method, damped towards x = theta / |theta|."""
-        solver, x, bend = self.set.solver, self.x, self.bend
+        likelihood, solver, x, bend = self.set.likelihood, self.set.solver, self.x, self.bend
         height, damping = self.value(x), 1.0
         for _ in range(50):
             norm, width = math.sqrt(dot(self.theta, self.theta)), height - dot(self.direction, solver.inner)
-            if norm >= solver.ball * (1 - 1e-9) or not solver.certified:
+            if norm >= likelihood.ball * (1 - 10 * FINEST) or not solver.certificate.valid:
                 normalise(x, self.theta)
                 return norm
             combine(self.slope, 1.0, self.theta, -dot(x, self.theta), x)
@@ -176,17 +179,17 @@ class Ascent(SphereSearch):
                 fill(row(bend, i), 0.0)
             for i in range(len(bend)):
                 self.work = poll(self.work + bend.size)
-                solver.coordinates.parameter(self.other, row(solver.inverse, 0, i))
-                add_outer(bend, -solver.pull, self.other)
-            to_white(self.white, solver.inverse, self.direction)
-            from_white(self.direction, solver.inverse, self.white)
-            solver.coordinates.parameter(self.other, self.direction)
-            add_outer(bend, solver.pull / dot(self.white, self.white), self.other)
+                likelihood.coordinates.parameter(self.other, row(solver.step.inverse, 0, i))
+                add_outer(bend, -solver.step.tau, self.other)
+            to_white(self.white, solver.step.inverse, self.direction)
+            from_white(self.direction, solver.step.inverse, self.white)
+            likelihood.coordinates.parameter(self.other, self.direction)
+            add_outer(bend, solver.step.tau / dot(self.white, self.white), self.other)
             damping, gain = max(damping / 4, 1e-3), -math.inf
             while gain <= 0 and damping < 20:
-                if invert(self.root, bend, norm + damping * width, solver.ones):
+                if invert(self.root, bend, norm + damping * width, solver.step.ones):
                     to_white(self.white, self.root, self.slope)
-                    if dot(self.white, self.white) < ACCURACY * width * min(1.0, 0.1 / damping):
+                    if dot(self.white, self.white) < SPHERE_TOLERANCE * width * min(1.0, 0.1 / damping):
                         return height
                     from_white(self.other, self.root, self.white)
                     combine(self.other, 1.0, self.other, 1.0, x)

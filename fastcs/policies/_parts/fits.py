@@ -9,10 +9,13 @@ from fastcs._loss.history import LikelihoodStream
 from fastcs._loss.quadratic import Quadratic
 from fastcs._loss.scan import Scan
 from fastcs._math.linalg import copy, fill
+from fastcs._math.tolerances import FIT_GAP
 from fastcs._math.triangular import insert
 from fastcs._numba import Matrix, State, Vector, inline, kernel, method
 from fastcs._numba.lanes import zeros
-from fastcs._solvers.solver import Solver
+from fastcs._solvers.likelihood import Likelihood
+from fastcs._solvers.problem import EXACT
+from fastcs._solvers.solver import UNSETTLED, Solver
 from fastcs.components.threshold import Threshold
 from fastcs.families import Family
 
@@ -23,6 +26,7 @@ class Mode(State):
     """Keeps rows, and minimises their loss plus penalty |theta|^2 / 2 within a ball, by exact passes."""
 
     record: LikelihoodStream
+    likelihood: Likelihood
     solver: Solver
     scan: Scan
     model: Quadratic  # at the minimiser, without the penalty
@@ -30,30 +34,29 @@ class Mode(State):
     def __init__(self, family: Family, dim: int, norm_bound: float, cut: bool, norm_limit: float = 1.0) -> None:
         self.record = record = LikelihoodStream(family.loss(), Threshold(), dim, family.outcomes)
         record.norm_limit = norm_limit
-        self.solver = Solver(record, norm_bound if cut else math.inf, norm_bound, False)
+        self.likelihood = Likelihood(record, norm_bound if cut else math.inf, norm_bound, False)
+        self.solver = Solver(self.likelihood)
         self.scan = Scan(Coordinates(record.history, family.logits), record.link)
         self.model = Quadratic(family.logits * dim)
 
     @method
     def fit(self, penalty: float) -> bool:
         """Returns whether it converged."""
-        solver = self.solver
-        solver.penalty = penalty
-        settled = minimise(solver, 1e-9, True)
-        solver.coordinates.parameter(self.model.point, solver.inner)
-        self.scan.measure(self.model, 0, solver.rows)
+        self.likelihood.penalty = penalty
+        settled = minimise(self.solver, FIT_GAP, True)
+        self.likelihood.coordinates.parameter(self.model.point, self.solver.inner)
+        self.scan.measure(self.model, 0, self.likelihood.rows)
         return settled
 
 
 @kernel
 def minimise(solver: Solver, gap: float, polish: bool) -> bool:
     """Refit to all the rows. Returns whether it converged."""
-    solver.prepare()
-    copy(solver.model.point, solver.inner)
-    if solver.minimise(gap, polish):
+    solver.update()
+    if solver.minimise(solver.inner, EXACT, gap, polish) != UNSETTLED:
         return True
     fill(solver.model.point, 0.0)  # at the last minimiser, a new row's loss can overflow or have no curvature left
-    return solver.minimise(gap, polish)
+    return solver.minimise(solver.model.point, EXACT, gap, polish) != UNSETTLED
 
 
 class Schedule(State):

@@ -2,16 +2,17 @@
 
 import math
 
+from fastcs._loss.quadratic import Quadratic
 from fastcs._math.linalg import add_outer, apply, combine, copy, dot
-from fastcs._math.tolerances import ROUNDING
-from fastcs._numba import Matrix, Vector, method
+from fastcs._math.tolerances import FIT_GAP, ROUNDING
+from fastcs._numba import Matrix, Vector, inline, method
 from fastcs._numba.lanes import row, zeros
-from fastcs._solvers.newton import Newton
-from fastcs._solvers.prover import confine
+from fastcs._solvers.problem import EXACT, Problem
+from fastcs._solvers.solver import UNSETTLED, Solver
 
 
-class Proximal(Newton):
-    """Minimises, with D = theta - origin and |x| <= 1,
+class Proximal(Problem):
+    """The loss, with D = theta - origin and |x| <= 1,
 
     linear.D + D^T matrix D / 2 + times log(1 + exp(x.theta)) - label x.theta.
     """
@@ -27,11 +28,11 @@ class Proximal(Newton):
     def __init__(self, size: int, ball: float) -> None:
         super().__init__(size, ball)
         self.origin, self.linear, self.x, self.offset = zeros(4, size)
-        self.matrix, self.reach, self.far = zeros(size, size), 1.0, 2 * ball
+        self.matrix, self.reach, self.far, self.least = zeros(size, size), 1.0, 2 * ball, -math.inf
 
     @method
-    def evaluate(self, tolerance: float) -> None:
-        model, D, z = self.model, self.offset, dot(self.x, self.model.point)
+    def evaluate(self, model: Quadratic, source: int, level: float, tolerance: float) -> None:
+        D, z = self.offset, dot(self.x, model.point)
         combine(D, 1.0, model.point, -1.0, self.origin)
         apply(model.gradient, self.matrix, D)
         odds, bend, slope = math.exp(-abs(z)), dot(model.gradient, D) / 2, dot(self.linear, D)
@@ -42,12 +43,12 @@ class Proximal(Newton):
         for i in range(len(self.matrix)):
             copy(row(model.hessian, i), row(self.matrix, i))
         add_outer(model.hessian, self.times * odds / (1 + odds) ** 2, self.x)
-        self.rounding = ROUNDING * (1 + bend + abs(slope) + abs(z) + self.multiplier * self.ball**2)
+        pull = math.sqrt(dot(model.gradient, model.gradient)) * self.ball  # the size of the ball's term
+        model.rounding = ROUNDING * (1 + bend + abs(slope) + abs(z) + pull)
 
-    @method
-    def solve(self) -> bool:
-        """Leave the minimiser in `inner`. Returns whether it converged."""
-        self.floor_low, self.floor_high, self.multiplier = -math.inf, math.inf, 0.0
-        copy(self.model.point, self.origin)
-        confine(self, self.model.point)
-        return self.minimise(1e-9, True)
+
+@inline
+def take_step(solver: Solver, step: Proximal) -> bool:
+    """Leave the minimiser in the solver's `inner`. Returns whether it converged."""
+    solver.restart(step.origin)
+    return solver.minimise(solver.inner, EXACT, FIT_GAP, True) != UNSETTLED

@@ -3,6 +3,7 @@
 import math
 
 from fastcs._loss.history import BLOCK
+from fastcs._loss.quadratic import Quadratic
 from fastcs._loss.scan import Scan, poll_block
 from fastcs._math.linalg import (
     add_outer,
@@ -20,11 +21,12 @@ from fastcs._math.linalg import (
     project,
     to_white,
 )
-from fastcs._numba import Matrix, Tensor, Vector, method
+from fastcs._math.tolerances import FINEST, TOLERANCE
+from fastcs._numba import Matrix, State, Tensor, Vector, method
 from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, load, row, sqrt, store, zeros
-from fastcs._solvers.newton import Newton
-from fastcs._solvers.prover import confine
+from fastcs._solvers.newton import NewtonStep
+from fastcs._solvers.problem import Problem, confine
 from fastcs.components.agent import Agent, best, first_copy
 from fastcs.components.observation import Observation
 from fastcs.families import Logistic
@@ -49,10 +51,13 @@ class OFULog(Policy):
         super().__init__(Logistic(), _Agent(**settings), settings)
 
 
-class _Decrement(Newton):
+class _Decrement(State):
     """The function g^T H^-1 g / 2, for the gradient g and Hessian H of Z. `inner` is where each climb starts."""
 
     scan: Scan
+    model: Quadratic
+    step: NewtonStep
+    inner: Vector
     ridge: float
     level: float
     root: Tensor
@@ -63,12 +68,14 @@ class _Decrement(Newton):
     start: Vector
     course: Vector
     ray: Vector
+    spare: Vector
+    work: int
 
     def __init__(self, scan: Scan, dim: int, ball: float) -> None:
-        super().__init__(dim, ball)
+        self.model, self.step = Quadratic(dim), NewtonStep(Problem(dim, ball))
         self.scan, self.root, self.along_u = scan, zeros(2, dim, dim), zeros(BLOCK)
         self.scaled, self.sums = zeros(2 * dim, BLOCK), zeros(2 * dim, dim)
-        self.u, self.start, self.course, self.ray = zeros(4, dim)
+        self.inner, self.u, self.start, self.course, self.ray, self.spare = zeros(6, dim)
 
     @method
     def measure(self) -> None:
@@ -78,23 +85,17 @@ class _Decrement(Newton):
         combine(model.gradient, 1.0, model.gradient, self.ridge, model.point)
         for i in range(len(model.hessian)):
             model.hessian[i, i] += self.ridge
-        invert(self.root, model.hessian, 0.0, self.metric)
-        to_white(self.along, self.root, model.gradient)
-        from_white(self.u, self.root, self.along)
-        model.value = dot(self.along, self.along) / 2
+        invert(self.root, model.hessian, 0.0, self.step.ones)
+        to_white(self.spare, self.root, model.gradient)
+        from_white(self.u, self.root, self.spare)
+        model.value = dot(self.spare, self.spare) / 2
 
     @method
-    def evaluate(self, tolerance: float) -> None:
+    def evaluate(self) -> None:
         """The gradient is g - T u / 2, and the Hessian H - T + T H^-1 T - Q / 2: without Q, if that is not convex."""
         self.measure()
-        model, scan, sums, H, history = (
-            self.model,
-            self.scan,
-            self.sums,
-            self.model.hessian,
-            self.scan.coordinates.history,
-        )
-        dim = history.dim
+        model, scan, sums, history = self.model, self.scan, self.sums, self.scan.coordinates.history
+        H, dim = model.hessian, history.dim
         for i in range(2 * dim):
             fill(row(sums, i), 0.0)
         for block in range((history.size + BLOCK - 1) // BLOCK):
@@ -116,13 +117,13 @@ class _Decrement(Newton):
         for i in range(dim):
             self.work = poll(self.work + 4 * H.size)
             for j in range(dim):
-                self.normal[j] = 0.0
+                self.spare[j] = 0.0
                 for k in range(i + 1):
-                    self.normal[j] += self.root[0, i, k] * sums[k, j]
-            add_outer(H, 1.0, self.normal)
+                    self.spare[j] += self.root[0, i, k] * sums[k, j]
+            add_outer(H, 1.0, self.spare)
             combine(row(H, i), 1.0, row(H, i), -1.0, row(sums, i))
             combine(row(H, i), 1.0, row(H, i), -0.5, row(sums, dim + i))
-        if not invert(self.root, H, -0.1 * self.ridge, self.metric):
+        if not invert(self.root, H, -0.1 * self.ridge, self.step.ones):
             for i in range(dim):
                 combine(row(H, i), 1.0, row(H, i), 0.5, row(sums, dim + i))
 
@@ -132,9 +133,9 @@ class _Decrement(Newton):
         model, near, far, t = self.model, 0.0, 1.0, 1.0
         combine(self.ray, 1.0, model.point, -1.0, self.inner)
         for _ in range(100):
-            self.evaluate(0.0)
+            self.evaluate()
             miss = 1 - math.sqrt(self.level / model.value)
-            if abs(miss) < 1e-10 or (t == 1 and miss < 0):
+            if abs(miss) < FINEST or (t == 1 and miss < 0):
                 return
             near, far = (near, t) if miss > 0 else (t, far)
             t -= 2 * miss * model.value / dot(model.gradient, self.ray)
@@ -148,18 +149,18 @@ class _Decrement(Newton):
         It gives up once several times the gain that the model predicts would not reach `rival`.
         """
         model = self.model
-        self.multiplier = 0.0
+        self.step.multiplier = 0.0
         self.retract()
         for iteration in range(200):
             value = dot(x, model.point)
-            self.propose(model, x, self.level, 0.0)
-            confine(self, self.trial)
+            self.step.propose(model, x, self.level, 0.0)
+            confine(self.step.problem, self.step.trial)
             copy(self.start, model.point)
-            combine(self.course, 1.0, self.trial, -1.0, self.start)
+            combine(self.course, 1.0, self.step.trial, -1.0, self.start)
             gain, t = dot(x, self.course), 1.0
             if iteration and value + 4 * abs(gain) < rival:
                 return value
-            while t * gain > 1e-8:
+            while t * gain > TOLERANCE / 100:
                 combine(model.point, 1.0, self.start, t, self.course)
                 self.retract()
                 if dot(x, model.point) > value + 0.1 * t * gain:
@@ -194,8 +195,9 @@ class _Agent(Agent):
     def prepare(self) -> None:
         """Start climbs at the minimiser of Z in the ball. If the set misses that, raise the level to clear it."""
         climber, solver = self.climber, self.mode.solver
-        climber.ridge, solver.multiplier = ridge(self.n, self.dim), 0.0
-        fill(solver.inner, 0.0)  # so that the answer depends on the rows alone
+        climber.ridge = ridge(self.n, self.dim)
+        fill(climber.inner, 0.0)
+        solver.restart(climber.inner)  # so that the answer depends on the rows alone
         self.unsettled += not self.mode.fit(climber.ridge)
         copy(climber.inner, self.mode.model.point)
         copy(climber.model.point, climber.inner)
@@ -219,7 +221,7 @@ class _Agent(Agent):
             if value > max(top, 0.0):
                 copy(climber.model.point, climber.inner)
                 value = climber.climb(x, top)
-            if value > top + 1e-7:
+            if value > top + TOLERANCE / 10:
                 leader, top = i, value
         return first_copy(arms, self.dim, leader)
 
@@ -239,13 +241,13 @@ class _Agent(Agent):
                 combine(x, 1 / math.sqrt(dot(x, x)), x, 0.0, x)
                 climber.climb(x, -math.inf)
                 norm, last = math.sqrt(dot(point, point)), norm
-                if not norm > last + 1e-8:
+                if not norm > last + TOLERANCE / 100:
                     break
                 copy(x, point)
-            if norm > top + 1e-7:
+            if norm > top + TOLERANCE / 10:
                 top = norm
                 combine(out, 1 / math.sqrt(dot(x, x)), x, 0.0, x)
-            if top + 1e-7 >= self.norm_bound:
+            if top + TOLERANCE / 10 >= self.norm_bound:
                 break
 
     @method

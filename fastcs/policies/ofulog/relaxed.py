@@ -4,22 +4,23 @@ import math
 from dataclasses import dataclass
 
 from fastcs._math.linalg import add_outer, combine, dot, form
+from fastcs._math.tolerances import NORM_ROUNDING
 from fastcs._numba import Matrix, Vector, method
 from fastcs._numba.lanes import zeros
+from fastcs._sets.level_set import LevelSet
 from fastcs._sets.screen import Screen
-from fastcs._solvers.solver import Solver
 from fastcs.components.observation import Observation
 from fastcs.components.threshold import Threshold
 from fastcs.families import Family, Logistic
-from fastcs.policies._optimism.likelihood import Optimist
+from fastcs.policies._optimism.likelihood import LikelihoodOptimist
 from fastcs.policies._parts.arguments import common
 from fastcs.policies.ofulog.radius import gamma, ridge
-from fastcs.policies.optimistic import Named
+from fastcs.policies.optimistic import Optimistic
 from fastcs.rules.base import Rule
 from fastcs.sequence import ConfidenceSequence
 
 
-class OFULogR(Named):
+class OFULogR(Optimistic):
     """OFULog-r: exact optimism over Z(theta) - min Z <= (gamma + gamma^2 / sqrt(lam))^2. Assumes |x| <= 1.
 
     It is fast while the set holds the whole ball, and again once the set is small. In between, rounds scan the rows.
@@ -30,9 +31,10 @@ class OFULogR(Named):
     ) -> None:
         common(Logistic(), dim, norm_bound, delta)
         cs = ConfidenceSequence(Logistic(), dim=dim, delta=delta, norm_bound=norm_bound, rule=_Relaxed())
-        super().__init__(cs, tol, radius_scale)
-        assert isinstance(self._agent, Optimist) and isinstance(cs._stream.threshold, _Threshold)
-        self._agent.use_screen(_Screen(self._agent.solver, cs._stream.threshold))
+        super().__init__(cs, tol=tol, radius_scale=radius_scale)
+        self._own_sequence()
+        assert isinstance(self._agent, LikelihoodOptimist) and isinstance(cs._stream.threshold, _Threshold)
+        self._agent.refits.use_screen(_Screen(self._agent.refits.set, cs._stream.threshold))
 
 
 @dataclass(frozen=True)
@@ -79,15 +81,15 @@ class _Screen(Screen):
 
     sums: _Threshold
 
-    def __init__(self, solver: Solver, sums: _Threshold) -> None:
-        super().__init__(solver)
+    def __init__(self, level_set: LevelSet, sums: _Threshold) -> None:
+        super().__init__(level_set)
         self.sums = sums
 
     @method
     def lower(self, x: Vector) -> float:
         """A row's loss is (1/2 - y) z + log(2 cosh(z/2)). Jensen's inequality in z^2 bounds the sum."""
-        solver, S, n, length = self.solver, self.solver.ball, self.solver.record.n, math.sqrt(dot(x, x))
+        likelihood, S, n, length = self.likelihood, self.likelihood.ball, self.likelihood.stream.n, math.sqrt(dot(x, x))
         z = S / length * math.sqrt(abs(form(self.sums.gram, x)) / max(n, 1))
-        top = n * (z / 2 + math.log1p(math.exp(-z))) + solver.penalty * S * S / 2
-        top = top * (1 + 1e-6) + S / length * dot(self.sums.slope, x)
-        return S * length if top <= solver.level_low and not solver.coordinates.whitened else -math.inf
+        top = n * (z / 2 + math.log1p(math.exp(-z))) + likelihood.penalty * S * S / 2
+        top = top * (1 + NORM_ROUNDING) + S / length * dot(self.sums.slope, x)
+        return S * length if top <= self.solver.level.low and not likelihood.coordinates.whitened else -math.inf
