@@ -173,9 +173,9 @@ def _environment(family: Family, options: argparse.Namespace) -> fastcs.Environm
     dim, bound = _checks.dimension(options.dim, family.logits), _checks.number("--norm-bound", options.norm_bound)
     norm = max(bound - 1, bound / 2) if options.theta_norm is None else options.theta_norm
     theta, rewards = np.ones(dim), None
-    if isinstance(family, fastcs.Multinomial):
+    if family.offers("rewards"):
         theta = np.random.default_rng(0).standard_normal(family.shape(dim))
-        rewards = options.rewards or np.linspace(0, 1, family.classes)
+        rewards = options.rewards or np.linspace(0, 1, family.logits + 1)
     if not 0 <= norm < math.inf:
         raise ValueError(f"--theta-norm must be finite and at least 0, not {norm}")
     theta *= norm / np.linalg.norm(theta)

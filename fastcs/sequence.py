@@ -13,17 +13,12 @@ from fastcs import _checks
 from fastcs._chunks import chunks
 from fastcs._io.batch import pieces
 from fastcs._learner import FLOAT, Rows, Updatable
-from fastcs._loss.gaussian import GaussianStream
-from fastcs._loss.history import LikelihoodStream
 from fastcs._numba.lanes import zeros
 from fastcs._queries import diagnostics, p_values
 from fastcs._queries.answers import TOLERANCE, ends, in_set, least_norm, pad
 from fastcs._queries.diagnostics import ModelWarning, may_warn
-from fastcs._sets.gaussian import GaussianRegion
-from fastcs._sets.likelihood import LikelihoodRegion
 from fastcs._sets.region import Region
-from fastcs.components.stream import Stream
-from fastcs.families import Family, Gaussian
+from fastcs.families import Family
 from fastcs.rules import RULES, Mixture, Rule
 
 _LEVEL_TOLERANCE = 1e-8  # a level that is read out, and so compared with others, comes from a closer fit
@@ -85,14 +80,7 @@ class ConfidenceSequence(Updatable):
             raise ValueError(f"rule {type(rule).__name__} does not apply to {family}; these do: {usable}")
         if rule.needs_norm_bound and norm_bound is None:
             raise ValueError(f"rule {type(rule).__name__} needs a norm_bound; the default rule, Mixture, does not")
-        threshold = rule.threshold(family, dim, self._norm_bound)
-        self._stream: Stream
-        if isinstance(family, Gaussian):
-            self._stream = GaussianStream(family.sigma, threshold, dim, family.outcomes)
-        else:
-            self._stream = LikelihoodStream(family.loss(), threshold, dim, family.outcomes)
-        self._stream.norm_limit = 1.0 if rule.needs_unit_rows(family) else math.inf
-        self._stream.ball = self._norm_bound if self._norm_bound and rule.cut_by_ball else math.inf
+        self._stream, self._new_region = rule._confidence_set(family, dim, self._norm_bound)
         self._stream.confidence = self._confidence = -math.log(self._delta)
         super().__init__(family, self._stream)
         self._rule, self._shape, self._size = rule, family.shape(dim), dim * family.logits
@@ -242,10 +230,6 @@ class ConfidenceSequence(Updatable):
         for name, *values in zip(names, estimate.flat, low.flat, high.flat, strict=True):
             lines.append(f"{name:{width}}" + "".join(f"{value:14.6g}" for value in values))
         return Summary("\n".join(lines))
-
-    def _new_region(self) -> Region:
-        stream = self._stream
-        return LikelihoodRegion(stream) if isinstance(stream, LikelihoodStream) else GaussianRegion(stream)  # type: ignore[arg-type]
 
     @functools.cached_property
     def _region(self) -> Region:

@@ -135,7 +135,7 @@ def make_room(history: History) -> None:
 
 
 class LikelihoodStream(Stream):
-    """The stream of a logistic, Poisson or multinomial sequence."""
+    """The stream of a family whose loss needs every row."""
 
     link: Loss
     history: History

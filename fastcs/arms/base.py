@@ -34,7 +34,14 @@ def offer_rows(agent: Agent, rows: Matrix, start: int, stop: int) -> None:
 
 
 class ArmSet(ABC):
-    """The arms on offer in each round."""
+    """The arms on offer in each round. `Custom` makes one from a function.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> isinstance(fastcs.arms.Ball(), ArmSet)
+    True
+    """
 
     @property
     def longest(self) -> float:

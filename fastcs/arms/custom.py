@@ -20,10 +20,20 @@ from fastcs.components.learner import acceptable_row
 
 @dataclass(frozen=True)
 class Custom(ArmSet):
-    """The arms `function(round, rng)`, a matrix with one arm a row. It must depend on nothing but its arguments.
+    """The arms that a function returns. It must depend on nothing but its arguments.
 
-    Rounds count from 0. A Python function gets a NumPy `Generator`. An @njit function runs in the compiled loop, and
-    its `rng` has `random()` and `standard_normal()`, which give one number each.
+    Parameters
+    ----------
+    function : callable
+        `function(round, rng)` returns an array of shape (arms, dim). Rounds count from 0. A Python function gets a
+        NumPy `Generator`. An @njit function runs in the compiled loop, and its `rng` has `random()` and
+        `standard_normal()`, which give one number each.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> fastcs.Environment(fastcs.Logistic(), [1, 2], Custom(lambda round, rng: [[round, 1]])).arms_at(3)
+    array([[3., 1.]])
     """
 
     function: Callable[[int, Any], Any]

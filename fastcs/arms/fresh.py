@@ -13,7 +13,19 @@ from fastcs.components.agent import Agent, offer
 
 @dataclass(frozen=True)
 class Fresh(ArmSet):
-    """`count` new arms a round, independent and uniform in the unit ball."""
+    """New arms in every round, independent and uniform in the unit ball.
+
+    Parameters
+    ----------
+    count : int
+        Arms a round.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> fastcs.Environment(fastcs.Logistic(), [1, 2], Fresh(20)).arms_at(0).shape
+    (20, 2)
+    """
 
     count: int
 

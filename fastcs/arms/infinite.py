@@ -19,13 +19,27 @@ class Infinite(ArmSet):
 
 @dataclass(frozen=True)
 class Ball(Infinite):
-    """Every vector of norm at most 1."""
+    """Every vector of norm at most 1.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> fastcs.Environment(fastcs.Logistic(), [1, 2], Ball()).arms
+    Ball()
+    """
 
     solid = True
 
 
 @dataclass(frozen=True)
 class Sphere(Infinite):
-    """Every vector of norm 1."""
+    """Every vector of norm 1.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> fastcs.Environment(fastcs.Logistic(), [1, 2], Sphere()).arms
+    Sphere()
+    """
 
     solid = False

@@ -33,7 +33,18 @@ class _Listed(ArmSet):
 
 
 class Fixed(_Listed):
-    """The same arms in every round: the rows of a matrix."""
+    """The same arms in every round.
+
+    Parameters
+    ----------
+    arms : array_like, shape (arms, dim)
+        One arm a row.
+
+    Examples
+    --------
+    >>> Fixed([[1, 0], [3, 4]]).longest
+    5.0
+    """
 
     def __init__(self, arms: ArrayLike) -> None:
         rows = _matrix("arms", arms).copy()
@@ -44,9 +55,17 @@ class Fixed(_Listed):
 
 
 class Given(_Listed):
-    """Each round's arms: an array of shape (rounds, arms, dim), or a list of matrices, whose heights may differ.
+    """Each round's arms, listed in advance.
 
-    The columns of tables are matched by name to those of the first.
+    Parameters
+    ----------
+    arms : array_like of shape (rounds, arms, dim), or list of matrices
+        The matrices' heights may differ. The columns of tables are matched by name to those of the first.
+
+    Examples
+    --------
+    >>> Given([[[1, 0]], [[1, 0], [0, 1]]]).rounds
+    2
     """
 
     def __init__(self, arms: ArrayLike | Sequence[ArrayLike]) -> None:

@@ -9,7 +9,27 @@ from fastcs.components.learner import Learner, longest_row
 
 
 class Agent(Learner):
-    """A policy's compiled state. To offer arms, call `offer(agent, count)` and then fill in `columns`."""
+    """A policy's compiled state. Override `select`, and `observe`, which must add 1 to `n`.
+
+    Arm i of the `count` on offer is `columns[:, i]`. To offer arms, call `offer(agent, count)` and fill those in.
+
+    Parameters
+    ----------
+    dim : int
+        Covariates per row.
+    outcomes : tuple
+        The family's `outcomes`.
+    norm_limit : float
+        Rows and arms with a larger norm are refused.
+    logits : int
+        Linear predictors per row.
+
+    Examples
+    --------
+    >>> import numpy
+    >>> Agent(2, (0.0, 1.0, False)).choose(numpy.eye(2))
+    0
+    """
 
     count: int  # arms on offer
     room: int  # for arms, in every array that `make_room` allocates

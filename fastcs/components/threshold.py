@@ -10,6 +10,14 @@ class Threshold(State):
     max(absolute, inf L + relative, min_c [L(c) + ridge |c|^2 / 2] + ridged),
 
     and then its radius, or for the Gaussian family its squared width, grows by the share `widening`.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> state = fastcs.rules.Mixture().threshold(fastcs.Logistic(), 2, 3.0)
+    >>> state.settle(0, 3.0)
+    >>> state.absolute, state.relative
+    (3.0, 3.0)
     """
 
     absolute: float  # -inf where unused

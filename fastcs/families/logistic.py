@@ -6,15 +6,33 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastcs._math.elementary import exp, log1p
-from fastcs._numba import Matrix, Vector, method
+from fastcs._numba import Matrix, Vector, kernel, method
 from fastcs._numba.lanes import WIDTH, load, maximum, store, where
+from fastcs.components.lipschitz import Lipschitz
 from fastcs.components.loss import Loss, Sampler
+from fastcs.components.score import TINY, Score
+from fastcs.components.threshold import Threshold
+from fastcs.families._forecasters.logistic import LogisticFilter
 from fastcs.families.base import Family
 
 
 @dataclass(frozen=True)
 class Logistic(Family):
-    """Binary outcomes. The sets stay valid for any outcome in [0, 1] with the same mean."""
+    """Binary outcomes, with the loss log(1 + e^z) - y z at z = x.theta.
+
+    The sets stay valid for any outcome in [0, 1] with the mean 1 / (1 + e^-z).
+
+    Examples
+    --------
+    >>> Logistic().outcomes
+    (0.0, 1.0, False)
+    """
+
+    lipschitz_needs_unit_rows = True
+
+    @property
+    def discrete(self) -> bool:
+        return True  # it accepts fractions, but draws none
 
     @property
     def curvature(self) -> float:
@@ -25,12 +43,19 @@ class Logistic(Family):
         return 0.0, 1.0, False
 
     def loss(self) -> Loss:
-        link = _Loss()
-        link.logits, link.spread = 1, 1.0
-        return link
+        return _Loss(1.0)
 
     def sampler(self, rewards: np.ndarray | None = None) -> Sampler:
         return _Sampler()
+
+    def forecaster(self, dim: int, scale: float | None) -> Threshold:
+        return LogisticFilter(dim, 1, scale)
+
+    def score(self) -> Score:
+        return _Score("one probability")
+
+    def lipschitz(self, dim: int, norm_bound: float) -> Lipschitz:
+        return _Lipschitz(dim, norm_bound)
 
 
 class _Loss(Loss):
@@ -69,3 +94,22 @@ class _Sampler(Sampler):
     @method
     def draw(self, z: Vector, u: float, v: float) -> float:
         return 1.0 if u < self.reward(z) else 0.0
+
+
+class _Score(Score):
+    @method
+    def loss(self, forecast: Vector, y: float) -> float:
+        if not (len(forecast) == 1 and 0 <= forecast[0] <= 1):
+            return math.nan
+        return -y * math.log(max(forecast[0], TINY)) - (1 - y) * math.log(max(1 - forecast[0], TINY))
+
+
+@kernel
+def logistic_log_lipschitz(n: int, S: float) -> float:
+    return math.log((1 + S / 2) * n)
+
+
+class _Lipschitz(Lipschitz):
+    @method
+    def log_lipschitz(self, n: int) -> float:
+        return logistic_log_lipschitz(n, self.norm_bound)

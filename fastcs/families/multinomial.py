@@ -9,9 +9,15 @@ import numpy as np
 
 from fastcs import _checks
 from fastcs._math.elementary import exp, log
+from fastcs._math.linalg import dot
 from fastcs._numba import Matrix, Vector, kernel, method
 from fastcs._numba.lanes import WIDTH, load, maximum, splat, store, where, zeros
+from fastcs.components.lipschitz import Lipschitz
 from fastcs.components.loss import Loss, Sampler
+from fastcs.components.observation import Observation
+from fastcs.components.score import TINY, Score
+from fastcs.components.threshold import Threshold
+from fastcs.families._forecasters.multinomial import MultinomialFilter
 from fastcs.families.base import Family
 
 Label = str | int | float
@@ -19,10 +25,19 @@ Label = str | int | float
 
 @dataclass(frozen=True, init=False, repr=False)
 class Multinomial(Family):
-    """One of several classes, of which the first has logit 0. A parameter has shape (classes - 1, dim).
+    """One of several classes, with the loss log(sum_k e^z_k) - z_y, where z_0 = 0 and z_k = x.theta[k - 1].
 
-    `classes` is a count, and then outcomes are numbered from 0; or it lists the labels that outcomes have.
-    Either way the attribute `classes` is the count, and `labels` holds the labels or None.
+    A parameter has shape (classes - 1, dim). The attribute `classes` is the count, and `labels` the labels or None.
+
+    Parameters
+    ----------
+    classes : int or list
+        A count, and then outcomes are numbered from 0; or the labels that outcomes have.
+
+    Examples
+    --------
+    >>> Multinomial(["none", "click", "buy"]).shape(5)
+    (2, 5)
     """
 
     classes: int
@@ -64,14 +79,23 @@ class Multinomial(Family):
         return values.copy()
 
     def loss(self) -> Loss:
-        link = _Loss()
-        link.logits, link.spread = self.logits, math.sqrt(min(self.logits, 2))
-        return link
+        return _Loss(math.sqrt(min(self.logits, 2)), self.logits)
 
     def sampler(self, rewards: np.ndarray | None = None) -> Sampler:
         sampler = _Sampler()
         sampler.rewards, sampler.chances = self.rewards(rewards), zeros(self.classes)
         return sampler
+
+    def forecaster(self, dim: int, scale: float | None) -> Threshold:
+        return MultinomialFilter(dim, self.logits, scale)
+
+    def score(self) -> Score:
+        score = _Score(f"{self.classes} probabilities that sum to 1, class 0 first")
+        score.classes = self.classes
+        return score
+
+    def lipschitz(self, dim: int, norm_bound: float) -> Lipschitz:
+        return _Lipschitz(self.logits * dim, norm_bound)
 
 
 def _labels(classes: Any) -> tuple[Label, ...]:
@@ -167,3 +191,29 @@ class _Sampler(Sampler):
             if u < 0:
                 return k
         return len(self.rewards) - 1
+
+
+class _Score(Score):
+    classes: int
+
+    @method
+    def loss(self, forecast: Vector, y: float) -> float:
+        mass = 0.0
+        for k in range(len(forecast)):
+            mass += forecast[k] if forecast[k] >= 0 else math.nan
+        if not (len(forecast) == self.classes and abs(mass - 1) <= 1e-5):
+            return math.nan
+        return -math.log(max(forecast[int(y)] / mass, TINY))
+
+
+class _Lipschitz(Lipschitz):
+    lasting = ("norms",)
+    norms: float  # sum |x|
+
+    @method
+    def observe(self, seen: Observation) -> None:
+        self.norms += math.sqrt(dot(seen.x, seen.x))
+
+    @method
+    def log_lipschitz(self, n: int) -> float:
+        return math.log(math.sqrt(2) * self.norms)

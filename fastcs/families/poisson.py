@@ -7,22 +7,37 @@ import numpy as np
 
 from fastcs import _checks
 from fastcs._math.elementary import exp, expm1, log
-from fastcs._math.linalg import copy
+from fastcs._math.linalg import combine, copy, dot
+from fastcs._math.tolerances import LARGEST_ENTRY
 from fastcs._numba import Matrix, Vector, kernel, method
-from fastcs._numba.lanes import WIDTH, load, maximum, minimum, row, store, where
+from fastcs._numba.lanes import WIDTH, load, maximum, minimum, row, store, where, zeros
+from fastcs._sets.likelihood import LikelihoodRegion
+from fastcs.components.lipschitz import Lipschitz
 from fastcs.components.loss import Loss, Sampler
-from fastcs.families.base import Family
+from fastcs.components.observation import Observation
+from fastcs.components.score import TINY, Score
+from fastcs.components.threshold import Threshold
+from fastcs.families._forecasters.poisson import PoissonFilter
+from fastcs.families.base import ALARM, Family
 
 _LARGEST_COUNT = 1e15  # a double holds every whole number up to here
 
 
 @dataclass(frozen=True)
 class Poisson(Family):
-    """Counts. With `dispersion` phi, y/phi is treated as Poisson with mean mu/phi.
+    """Counts with the mean mu = e^z and the loss (mu - y z)/phi at z = x.theta: y/phi is treated as Poisson.
 
-    None means unknown: the default rule then widens its set by what the residuals show, and all else takes it to be 1.
-    A stated phi is valid if log E exp(t y) <= mu (exp(phi t) - 1)/phi for all t, as for Poisson clusters of at most
-    phi events. For negative-binomial counts it is only approximate.
+    Parameters
+    ----------
+    dispersion : float, optional
+        phi, at least 1. None means unknown: the default rule then widens its set by what the residuals show, and all
+        else takes it to be 1. A stated phi is valid if log E exp(t y) <= mu (exp(phi t) - 1)/phi for all t, as for
+        Poisson clusters of at most phi events. For negative-binomial counts it is only approximate.
+
+    Examples
+    --------
+    >>> Poisson().phi, Poisson(dispersion=2).phi
+    (1.0, 2.0)
     """
 
     dispersion: float | None = None
@@ -43,8 +58,8 @@ class Poisson(Family):
         return 0.0, _LARGEST_COUNT, True
 
     def loss(self) -> Loss:
-        link = _Loss()
-        link.logits, link.spread, link.weight = 1, 1.0, 1 / self.phi
+        link = _Loss(1.0)
+        link.weight = 1 / self.phi
         return link
 
     def sampler(self, rewards: np.ndarray | None = None) -> Sampler:
@@ -52,6 +67,38 @@ class Poisson(Family):
         sampler.size = size = math.floor(self.phi)
         sampler.larger = self.phi - size
         return sampler
+
+    def forecaster(self, dim: int, scale: float | None) -> Threshold:
+        return PoissonFilter(dim, self.dispersion, scale)
+
+    def score(self) -> Score:
+        score = _Score(f"a mean of at least 0, or a mean and a variance of at least {self.phi:g} times it")
+        score.dispersion = self.phi
+        return score
+
+    def lipschitz(self, dim: int, norm_bound: float) -> Lipschitz:
+        state = _Lipschitz(dim, norm_bound)
+        state.log_means, state.moment, state.weight = -math.inf, zeros(dim), 1 / self.phi
+        return state
+
+    def _overdispersion(self, region: LikelihoodRegion, spare: int) -> str | None:
+        X, y, counts = region.span.history.rows()
+        logits = np.clip(X @ region.estimate[: X.shape[1]], -200, 200)
+        y, mean = y / self.phi, np.exp(logits) / self.phi
+        # (y - mean)^2 - y has mean 0 and variance 2 mean^2 for Poisson counts. The weights keep rare counts, whose
+        # residuals are heavy-tailed, from raising false alarms.
+        weight = 1 / np.maximum(mean, 1)
+        excess, variance = counts @ (weight * ((y - mean) ** 2 - y)), 2 * counts @ (weight * mean) ** 2
+        if excess > ALARM * math.sqrt(variance) + ALARM**2:
+            found = self.phi * (counts @ ((y - mean) ** 2 / mean)) / spare
+            return (
+                f"the counts are overdispersed, so the bounds are too narrow: Pearson residuals suggest "
+                f"Poisson(dispersion={found:.2g}) or more"
+            )
+        return None
+
+    def _noise(self, region: LikelihoodRegion) -> float:
+        return math.sqrt(region.stream.travel) / 2
 
 
 @kernel
@@ -132,3 +179,46 @@ class _Sampler(Sampler):
         mean, size = math.exp(z[0]), self.size
         count = size * _count((1 - self.larger) * mean / size, u)
         return count + (size + 1) * _count(self.larger * mean / (size + 1), v) if self.larger else count
+
+
+@kernel
+def _log_ratio(a: float, b: float, difference: float) -> float:
+    """log(a/b), accurate when a is near b."""
+    return math.log1p(difference / b) if a > b / 2 else math.log(a / b)
+
+
+class _Score(Score):
+    dispersion: float
+
+    @method
+    def loss(self, forecast: Vector, y: float) -> float:
+        if not (1 <= len(forecast) <= 2 and 0 <= forecast[0] <= LARGEST_ENTRY):
+            return math.nan
+        count, mean = y / self.dispersion, max(forecast[0] / self.dispersion, TINY)
+        excess = (forecast[1] / self.dispersion - forecast[0]) / self.dispersion if len(forecast) == 2 else 0.0
+        if not -1e-9 * mean <= excess < math.inf:
+            return math.nan
+        result = count * _log_ratio(count, mean, count - mean) if count > 0 else 0.0
+        if excess <= 1e-12 * mean:
+            return result - (count - mean)
+        shape = max(mean * mean / excess, TINY)
+        result += stirling(shape) - stirling(shape + count) + math.log1p(count / shape)
+        return result - (shape + count) * _log_ratio(shape + count, shape + mean, count - mean)
+
+
+class _Lipschitz(Lipschitz):
+    lasting = ("log_means", "moment")
+    log_means: float  # log sum |x| exp(S |x|)
+    moment: Vector  # sum y x
+    weight: float  # 1/dispersion
+
+    @method
+    def observe(self, seen: Observation) -> None:
+        x, y = seen.x, seen.y
+        norm = math.sqrt(dot(x, x))
+        self.log_means = np.logaddexp(self.log_means, math.log(norm) + self.norm_bound * norm)
+        combine(self.moment, 1.0, self.moment, y, x)
+
+    @method
+    def log_lipschitz(self, n: int) -> float:
+        return math.log(self.weight) + np.logaddexp(self.log_means, math.log(dot(self.moment, self.moment)) / 2)

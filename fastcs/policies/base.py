@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from fastcs import _checks
 from fastcs._learner import FLOAT, Updatable
+from fastcs._math.random import Random
 from fastcs._numba import kernel
 from fastcs._numba.compiler import AnyMatrix, bind
 from fastcs._numba.lanes import zeros
@@ -30,14 +31,31 @@ def warn_of_choice(agent: Agent) -> None:
 
 
 class Policy(Updatable):
-    """A bandit algorithm: `select` an arm, then `update` with it and its outcome, at once or later."""
+    """A bandit algorithm: `select` an arm, then `update` with it and its outcome, at once or later.
 
-    proven: bool  # whether the published or stated guarantee holds as configured
+    To write one, see docs/extending.md.
+
+    Parameters
+    ----------
+    family : Family
+        That of the outcomes.
+    agent : components.Agent
+        The compiled state. Each run of a simulation reseeds every `components.Random` in it.
+    settings : dict
+        The subclass's own arguments, by name and already checked. Copies are built from them.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> fastcs.policies.Uniform(dim=2).select([[1.0, 0.0]])
+    0
+    """
+
+    proven: bool = False  # whether the published or stated guarantee holds as configured
 
     def __init__(
         self, family: Family, agent: Agent, settings: dict[str, Any], partner: Updatable | None = None
     ) -> None:
-        """`settings` are the subclass's own arguments, by name and already checked."""
         super().__init__(family, agent, partner)
         self._agent, self._choose, self._arguments = agent, bind(_choose, self._lock, agent), settings
 
@@ -79,6 +97,8 @@ class Policy(Updatable):
 
     def _reseed(self, seed: np.random.SeedSequence) -> None:
         """Restart the policy's own random numbers, if it draws any."""
+        for i, rng in enumerate(part for part in self._agent.parts().values() if isinstance(part, Random)):
+            rng.restart(seed.spawn(1)[0] if i else seed)
 
     def _settings(self) -> dict[str, Any]:
         return self._arguments

@@ -25,14 +25,14 @@ from fastcs._math.linalg import (
 from fastcs._numba import Matrix, Tensor, Vector, inline, kernel, method
 from fastcs._numba.lanes import WIDTH, iota, largest, load, maximum, row, splat, sqrt, store, where, zeros
 from fastcs.components.agent import Agent, best
+from fastcs.components.lipschitz import radius as likelihood_radius
 from fastcs.components.observation import Observation
 from fastcs.families import Logistic
+from fastcs.families.logistic import logistic_log_lipschitz
 from fastcs.policies._parts.arguments import common, multiplier
 from fastcs.policies._parts.fits import Mode, grown
 from fastcs.policies._parts.proximal import Proximal
 from fastcs.policies.base import Policy
-from fastcs.rules.ofuglb import logistic_log_lipschitz
-from fastcs.rules.ofuglb import radius as likelihood_radius
 
 _ZERO, _ONE, _BAR, _SEEN = range(4)  # the steps for the label 0, the label 1, both at once, and the outcome itself
 

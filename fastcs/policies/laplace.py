@@ -17,7 +17,7 @@ from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, row, store, zeros
 from fastcs.components.agent import Agent, best
 from fastcs.components.observation import Observation
-from fastcs.families import Family, Gaussian, Logistic
+from fastcs.families import Family, Logistic
 from fastcs.policies._parts.arguments import common, multiplier, payoffs
 from fastcs.policies._parts.expansion import Expansion
 from fastcs.policies._parts.fits import Mode, grown
@@ -35,8 +35,6 @@ class Thompson(Policy):
     covariance of the draws, and `delta` is not used.
     """
 
-    proven = False
-
     def __init__(
         self,
         *,
@@ -51,11 +49,7 @@ class Thompson(Policy):
         settings = common(family, dim, norm_bound, delta)
         settings |= dict(family=family, **payoffs(family, rewards))
         settings |= dict(radius_scale=multiplier(radius_scale), seed=_checks.seed(seed))
-        self._agent: _Thompson
         super().__init__(family, _Thompson(**settings), settings)
-
-    def _reseed(self, seed: np.random.SeedSequence) -> None:
-        self._agent.rng.restart(seed)
 
 
 class Greedy(Policy):
@@ -63,8 +57,6 @@ class Greedy(Policy):
 
     An arm outside the span of the rows so far goes first, since the data say nothing about it.
     """
-
-    proven = False
 
     def __init__(
         self,
@@ -110,7 +102,7 @@ class _Laplace(Agent):
         self.expansion, self.precision = Expansion(family.loss(), dim), prior_scale(size, norm_bound) ** -2
         self.factor, self.entry, (self.mean, self.theta) = zeros(size, size + 1), zeros(size + 1), zeros(2, size)
         np.fill_diagonal(self.factor, math.sqrt(self.precision))
-        self.quadratic, self.classes = isinstance(family, Gaussian), bool(rewards)
+        self.quadratic, self.classes = family.quadratic, bool(rewards)
         if not self.quadratic:
             self.mode = Mode(family, dim, norm_bound, False, math.inf)
             self.root, self.ones = zeros(2, size, size), zeros(size) + 1

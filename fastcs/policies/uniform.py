@@ -19,8 +19,6 @@ from fastcs.policies.base import Policy
 class Uniform(Policy):
     """Plays an arm at random. It takes `norm_bound` and `delta` like every named policy, and uses neither."""
 
-    proven = False
-
     def __init__(
         self,
         *,
@@ -32,11 +30,7 @@ class Uniform(Policy):
     ) -> None:
         settings = common(family, dim, 1.0 if norm_bound is None else norm_bound, delta)
         settings |= dict(norm_bound=norm_bound and settings["norm_bound"], family=family, seed=_checks.seed(seed))
-        self._agent: _Agent
         super().__init__(family, _Agent(family, settings["dim"], settings["seed"]), settings)
-
-    def _reseed(self, seed: np.random.SeedSequence) -> None:
-        self._agent.rng.restart(seed)
 
 
 class _Agent(Agent):

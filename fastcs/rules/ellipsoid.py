@@ -6,8 +6,8 @@ from fastcs._math.regression import Regression, regress
 from fastcs._numba import method
 from fastcs.components.observation import Observation
 from fastcs.components.threshold import Threshold
-from fastcs.families import Family
-from fastcs.rules.base import Rule, has_known_sigma
+from fastcs.families import Family, Gaussian
+from fastcs.rules.base import Rule
 
 
 class EllipsoidRule(Rule):
@@ -18,7 +18,12 @@ class EllipsoidRule(Rule):
 
     @classmethod
     def applies_to(cls, family: Family) -> bool:
-        return has_known_sigma(family)
+        return isinstance(family, Gaussian) and family.sigma is not None
+
+
+def known_sigma(family: Family) -> float:
+    assert isinstance(family, Gaussian) and family.sigma is not None
+    return family.sigma
 
 
 class Ellipsoid(Threshold):

@@ -8,9 +8,8 @@ from fastcs._math.sums import value
 from fastcs._numba import kernel, method
 from fastcs.components.observation import Observation
 from fastcs.components.threshold import Threshold
-from fastcs.families import Family, Gaussian
-from fastcs.families._forecasters.gaussian import NormalPrior
-from fastcs.rules.base import Rule, check_scale, known_sigma
+from fastcs.families import Family
+from fastcs.rules.base import Rule, check_scale
 
 
 @kernel
@@ -21,7 +20,23 @@ def radius(log_det: float, K: int, A: float) -> float:
 
 @dataclass(frozen=True)
 class EWA(Rule):
-    """Bounds the loss of Bayesian forecasts from the prior N(0, prior_scale^2 I). Needs a bounded curvature M."""
+    """Bounds the loss of Bayesian forecasts from the prior N(0, g^2 I). Needs a bounded curvature M.
+
+    The level is min_c [L(c) + |c|^2/(2 g^2)] + logits log det(I + g^2 M G)/2 + log(1/delta), with G = sum x x^T.
+
+    Parameters
+    ----------
+    prior_scale : float
+        The prior's standard deviation g, for each coefficient.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> cs = fastcs.ConfidenceSequence(fastcs.Logistic(), dim=2, rule=EWA(2.0))
+    >>> cs.update([0.6, 0.8], 1)
+    >>> cs.contains([0.5, 0.5])
+    True
+    """
 
     prior_scale: float = 1.0
 
@@ -33,8 +48,8 @@ class EWA(Rule):
         return family.curvature is not None
 
     def threshold(self, family: Family, dim: int, norm_bound: float | None) -> Threshold:
-        if isinstance(family, Gaussian):  # here the bound is the forecasts' loss exactly
-            return NormalPrior(dim, known_sigma(family), self.prior_scale)
+        if family.quadratic:  # here the bound is the forecasts' loss exactly
+            return family.forecaster(dim, self.prior_scale)
         assert family.curvature is not None
         state = _EWA()
         state.ridge, state.logits, state.absolute = self.prior_scale**-2, family.logits, -math.inf

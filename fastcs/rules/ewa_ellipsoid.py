@@ -6,8 +6,8 @@ from fastcs._math.sums import value
 from fastcs._numba import kernel, method
 from fastcs.components.threshold import Threshold
 from fastcs.families import Family
-from fastcs.rules.base import check_scale, known_sigma
-from fastcs.rules.ellipsoid import Ellipsoid, EllipsoidRule
+from fastcs.rules.base import check_scale
+from fastcs.rules.ellipsoid import Ellipsoid, EllipsoidRule, known_sigma
 
 
 @kernel
@@ -18,7 +18,23 @@ def squared_radius(log_det: float, g: float, S: float, A: float) -> float:
 
 @dataclass(frozen=True)
 class EWAEllipsoid(EllipsoidRule):
-    """The ellipsoid in the norm of G/sigma^2 + I/prior_scale^2, where G is the sum of x x^T."""
+    """An ellipsoid about the ridge estimate, in the norm of G/sigma^2 + I/g^2, with G = sum x x^T.
+
+    Its squared radius is log det(I + g^2 G/sigma^2) + (norm_bound/g)^2 + 2 log(1/delta). For a known sigma.
+
+    Parameters
+    ----------
+    prior_scale : float
+        The prior's standard deviation g, for each coefficient.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> cs = fastcs.ConfidenceSequence(fastcs.Gaussian(1.0), dim=2, norm_bound=3, rule=EWAEllipsoid())
+    >>> cs.update([0.6, 0.8], 1)
+    >>> cs.contains([0.5, 0.5])
+    True
+    """
 
     prior_scale: float = 1.0
 

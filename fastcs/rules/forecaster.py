@@ -17,9 +17,9 @@ from fastcs._math.sums import Sum, add, value
 from fastcs._numba import Vector, interpret, method
 from fastcs._numba.lanes import zeros
 from fastcs.components.observation import Observation
+from fastcs.components.score import Score
 from fastcs.components.threshold import Threshold
-from fastcs.families import Family, Gaussian, Logistic, Multinomial, Poisson
-from fastcs.rules._scores import Score, score
+from fastcs.families import Family
 from fastcs.rules.base import Rule
 
 Function = Callable[..., Any] | None
@@ -29,14 +29,30 @@ Function = Callable[..., Any] | None
 class Forecaster(Rule):
     """A rule made from a model and its functions. Those not given are looked for among the model's methods.
 
-    - `predict(model, x)` returns a forecast of the outcome, which it is not shown: a probability (logistic); one for
-      each class (multinomial); a mean, or a mean and a variance (Gaussian: normal; Poisson: negative binomial).
-    - `update(model, x, y)` then learns from the outcome, in place. It is optional.
-    - `regret(model, n)`, in place of `predict`, bounds how far some forecaster's loss on the n rows exceeds that of
-      the best parameter, within the norm bound if there is one. The set is valid only if that bound is true.
-
     Each sequence works on its own deep copy of the model, so keep all that changes in the model. If the functions are
     all `@njit`, and the model is a float64 array or None, they run in the compiled loop.
+
+    Parameters
+    ----------
+    model : object, optional
+        The first argument of each function.
+    predict : callable, optional
+        `predict(model, x)`, for x of shape (dim,), forecasts the outcome, which it is not shown: a probability
+        (logistic); one for each class (multinomial); a mean, or a mean and a variance (Gaussian: normal; Poisson:
+        negative binomial); or for a family of your own, the linear predictor.
+    update : callable, optional
+        `update(model, x, y)` then learns from the outcome, in place.
+    regret : callable, optional
+        `regret(model, n)`, in place of `predict`, bounds how far some forecaster's loss on the n rows exceeds that of
+        the best parameter, within the norm bound if there is one. The set is valid only if that bound is true.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> cs = fastcs.ConfidenceSequence(fastcs.Logistic(), dim=2, rule=Forecaster(predict=lambda model, x: 0.5))
+    >>> cs.update([0.6, 0.8], 1)
+    >>> cs.contains([0.5, 0.5])
+    True
     """
 
     model: Any = None
@@ -67,7 +83,7 @@ class Forecaster(Rule):
 
     @classmethod
     def applies_to(cls, family: Family) -> bool:
-        return isinstance(family, Gaussian | Logistic | Multinomial | Poisson)
+        return True
 
     def threshold(self, family: Family, dim: int, norm_bound: float | None) -> Threshold:
         functions = self.predict, self.update, self.regret
@@ -97,7 +113,7 @@ class _PlugIn(Threshold):
 
     def __init__(self, rule: Forecaster, family: Family, dim: int) -> None:
         self.rule, self.dim, self.forecasts = rule, dim, rule.predict is not None
-        self.score, self.loss, self.owed = score(family), Sum(), -math.inf
+        self.score, self.loss, self.owed = family.score(), Sum(), -math.inf
         self.x, self.forecast = zeros(dim), np.zeros(family.logits + 2)  # room to notice one number too many
 
     @method

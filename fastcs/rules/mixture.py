@@ -5,11 +5,7 @@ from dataclasses import dataclass
 
 from fastcs._checks import SCALES
 from fastcs.components.threshold import Threshold
-from fastcs.families import Family, Gaussian, Logistic, Multinomial, Poisson
-from fastcs.families._forecasters.gaussian import FlatPrior, NormalPrior, UnknownSigma
-from fastcs.families._forecasters.logistic import LogisticFilter
-from fastcs.families._forecasters.multinomial import MultinomialFilter
-from fastcs.families._forecasters.poisson import PoissonFilter
+from fastcs.families import Family
 from fastcs.rules.base import Rule
 
 
@@ -20,21 +16,23 @@ def prior_scale(p: int, S: float) -> float:
 
 @dataclass(frozen=True)
 class Mixture(Rule):
-    """The parameters whose loss is within log(1/delta) of a Bayesian forecaster's. Needs no bound and no scaling."""
+    """The default rule, which needs no norm bound and no scaling.
+
+    The set is L(theta) <= sum_t -log q_t(y_t) + log(1/delta), where q_t is the family's Bayesian forecast.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> cs = fastcs.ConfidenceSequence(fastcs.Logistic(), dim=2, rule=Mixture())
+    >>> cs.update([0.6, 0.8], 1)
+    >>> cs.contains([0.5, 0.5])
+    True
+    """
 
     @classmethod
     def applies_to(cls, family: Family) -> bool:
-        return isinstance(family, Gaussian | Logistic | Multinomial | Poisson)
+        return family.logits == 1 or family.offers("forecaster")
 
     def threshold(self, family: Family, dim: int, norm_bound: float | None) -> Threshold:
         scale = None if norm_bound is None else prior_scale(family.logits * dim, norm_bound)
-        if isinstance(family, Logistic):
-            return LogisticFilter(dim, 1, scale)
-        if isinstance(family, Poisson):
-            return PoissonFilter(dim, family.dispersion, scale)
-        if isinstance(family, Multinomial):
-            return MultinomialFilter(dim, family.logits, scale)
-        assert isinstance(family, Gaussian)
-        if family.sigma is None:
-            return UnknownSigma(dim)
-        return FlatPrior(dim, family.sigma**-2) if scale is None else NormalPrior(dim, family.sigma, scale)
+        return family.forecaster(dim, scale)

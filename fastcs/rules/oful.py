@@ -7,8 +7,8 @@ from fastcs._math.sums import value
 from fastcs._numba import kernel, method
 from fastcs.components.threshold import Threshold
 from fastcs.families import Family
-from fastcs.rules.base import check_scale, known_sigma
-from fastcs.rules.ellipsoid import Ellipsoid, EllipsoidRule
+from fastcs.rules.base import check_scale
+from fastcs.rules.ellipsoid import Ellipsoid, EllipsoidRule, known_sigma
 
 
 @kernel
@@ -19,7 +19,23 @@ def radius(log_det: float, sigma: float, ridge: float, S: float, A: float) -> fl
 
 @dataclass(frozen=True)
 class OFUL(EllipsoidRule):
-    """The ellipsoid in the norm of G + ridge I, where G is the sum of x x^T."""
+    """An ellipsoid about the ridge estimate, in the norm of G + ridge I, with G = sum x x^T.
+
+    Its radius is sigma sqrt(log det(I + G/ridge) + 2 log(1/delta)) + sqrt(ridge) norm_bound. For a known sigma.
+
+    Parameters
+    ----------
+    ridge : float
+        The penalty of the estimate.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> cs = fastcs.ConfidenceSequence(fastcs.Gaussian(1.0), dim=2, norm_bound=3, rule=OFUL())
+    >>> cs.update([0.6, 0.8], 1)
+    >>> cs.contains([0.5, 0.5])
+    True
+    """
 
     ridge: float = 1.0
 

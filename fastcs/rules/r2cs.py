@@ -24,7 +24,19 @@ def multinomial_radius(n: int, d: int, K: int, S: float, A: float) -> float:
 
 @dataclass(frozen=True)
 class R2CS(Rule):
-    """The parameters in the ball whose loss is within a fixed radius of the least. Assumes |x| <= 1."""
+    """The parameters in the ball of radius S whose loss is within a fixed radius of the least. Assumes |x| <= 1.
+
+    For the logistic family that is 10 dim log(S n/(4 dim) + e) + 2 (e - 2 + S) log(1/delta). The only other family
+    that its paper covers is the multinomial.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> cs = fastcs.ConfidenceSequence(fastcs.Logistic(), dim=2, norm_bound=3, rule=R2CS())
+    >>> cs.update([0.6, 0.8], 1)
+    >>> cs.contains([0.5, 0.5])
+    True
+    """
 
     needs_norm_bound = True
 

@@ -8,8 +8,8 @@ from fastcs._numba import kernel, method
 from fastcs.components.observation import Observation
 from fastcs.components.threshold import Threshold
 from fastcs.families import Family
-from fastcs.rules.base import check_scale, known_sigma
-from fastcs.rules.ellipsoid import Ellipsoid, EllipsoidRule
+from fastcs.rules.base import check_scale
+from fastcs.rules.ellipsoid import Ellipsoid, EllipsoidRule, known_sigma
 from fastcs.rules.ewa_ellipsoid import squared_radius as ewa_squared_radius
 
 
@@ -21,7 +21,21 @@ def squared_radius(log_det: float, peak: float, g: float, S: float, A: float) ->
 
 @dataclass(frozen=True)
 class VAW(EllipsoidRule):
-    """`EWAEllipsoid` with its log-determinant multiplied by the largest (y/sigma)^2."""
+    """`EWAEllipsoid` with its log-determinant multiplied by the largest (y/sigma)^2.
+
+    Parameters
+    ----------
+    prior_scale : float
+        The prior's standard deviation g, for each coefficient.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> cs = fastcs.ConfidenceSequence(fastcs.Gaussian(1.0), dim=2, norm_bound=3, rule=VAW())
+    >>> cs.update([0.6, 0.8], 1)
+    >>> cs.contains([0.5, 0.5])
+    True
+    """
 
     prior_scale: float = 1.0
 

@@ -13,7 +13,7 @@ from fastcs.arms import ArmSet, Custom
 from fastcs.arms.infinite import Infinite
 from fastcs.components.agent import Agent
 from fastcs.components.learner import longest_row
-from fastcs.families import Family, Logistic, Multinomial
+from fastcs.families import Family
 from fastcs.policies._parts.arguments import payoffs
 from fastcs.policies.base import Policy
 from fastcs.simulation.oracle import Oracle, SoftmaxOracle
@@ -49,7 +49,7 @@ class Environment:
         _checks.instance("family", family, Family, "a family such as Logistic()")
         values = np.atleast_1d(_checks.finite("theta", theta)).copy()
         if not values.size or values.shape != family.shape(values.shape[-1]):
-            wanted = f"({family.logits}, dim)" if isinstance(family, Multinomial) else "(dim,)"
+            wanted = f"({family.logits}, dim)" if len(family.shape(1)) > 1 else "(dim,)"
             raise ValueError(f"theta must have shape {wanted} for {family}, not {values.shape}")
         if np.abs(values).max() > LARGEST_ENTRY:
             raise ValueError(f"theta must have entries of at most {LARGEST_ENTRY:g} in size")
@@ -96,13 +96,12 @@ class Environment:
 
     def _admit(self, name: str, policy: Policy) -> None:
         """Raise an error unless the policy accepts every arm and outcome that can arise here."""
-        agent, (lowest, highest, whole) = policy._agent, self.family.outcomes
+        agent, (lowest, highest, _) = policy._agent, self.family.outcomes
         if policy.dim != self.dim:
             raise ValueError(f"{name} has dim={policy.dim}, but the environment has dim={self.dim}")
         if isinstance(self.arms, Infinite) and type(agent).select_vector is Agent.select_vector:
             raise ValueError(f"{name} needs a finite arm set, not {self.arms}")
-        whole = whole or isinstance(self.family, Logistic)  # it accepts fractions, but draws none
-        within = agent.lowest <= lowest and highest <= agent.highest and (whole or not agent.whole)
+        within = agent.lowest <= lowest and highest <= agent.highest and (self.family.discrete or not agent.whole)
         labels = {policy.family.labels, self.family.labels} - {None}
         if not within or policy.family.logits != self.family.logits or len(labels) > 1:
             raise ValueError(f"{name} is for {policy.family}, and cannot take the outcomes of {self.family}")

@@ -23,11 +23,7 @@ def multiplier(radius_scale: Any) -> float:
 
 def payoffs(family: Family, rewards: Any) -> dict[str, Any]:
     """The setting `rewards`, which the multinomial family needs and no other takes."""
-    if isinstance(family, Multinomial):
-        return dict(rewards=tuple(family.rewards(rewards).tolist()))
-    if rewards is not None:
-        raise ValueError(f"rewards is for the multinomial family; the reward of {family} is its outcome")
-    return {}
+    return {} if (paid := family.rewards(rewards)) is None else dict(rewards=tuple(paid.tolist()))
 
 
 def multinomial(family: Any, dim: Any, norm_bound: Any, delta: Any, rewards: Any) -> dict[str, Any]:
