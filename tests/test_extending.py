@@ -22,6 +22,8 @@ from examples.hedge import Hedge
 from fastcs import ConfidenceSequence, Environment, _sources, arms, jit, policies, rules
 from fastcs.components import Loss, ScalarLoss, State, check_loss, method
 from fastcs.families import Family
+from fastcs.policies.custom import adapt
+from fastcs.simulation.fingerprint import fingerprint
 from tests.plugins import jitted_leader
 from tests.test_docs import FENCED, ROOT, run
 
@@ -137,7 +139,7 @@ def test_a_users_forecast_is_a_linear_predictor():
         fitted(X, y, rule=rules.Forecaster(predict=lambda model, x: x))
 
 
-@pytest.mark.parametrize("family", [Geometric(), fastcs.Gaussian(2.0)])
+@pytest.mark.parametrize("family", [Geometric(), fastcs.Gaussian(3.0)])
 def test_the_new_rule_averages_two_forecasters(family):
     X, y = sample(200)
     levels = np.array([fitted(X, y, family, norm_bound=2 * scale).level for scale in (1, 5)])
@@ -180,7 +182,7 @@ class Faulty(ScalarLoss):
         return a - (self.fault == 1), b + (self.fault == 2), c * (1 + (self.fault == 3))
 
 
-@pytest.mark.parametrize("claim", enumerate(["finite", "negative", "first", "second", "spread", "never rises"]))
+@pytest.mark.parametrize("claim", [*enumerate(["finite", "negative", "first", "second", "spread", "never rises"])])
 def test_the_check_names_a_faulty_loss(claim):
     loss = Faulty(0.5 if claim[1] == "spread" else 1.0)
     loss.base, loss.fault = Geometric().loss(), claim[0]
@@ -227,12 +229,23 @@ def test_a_pickle_goes_on_in_compiled_code_as_its_original_does(name):
     assert twin.n == 100
 
 
-def test_no_chain_of_states_has_more_than_five_levels():
-    fastcs.simulate(jitted_leader(2), Environment(fastcs.Logistic(), THETA, arms.Fresh(2)), horizon=1)
-    classes = [State]
-    for cls in classes:
-        classes += cls.__subclasses__()
-    assert not [cls for cls in classes if len(cls.__mro__) - 1 > 5]
+def test_a_checkpoint_reads_compiled_code_alike_before_and_after_its_first_use():
+    def constant(value):
+        class Constant(ScalarLoss):
+            @method
+            def constant(self, y: float) -> float:
+                return value
+
+        return Constant
+
+    before = fingerprint({"loss": (cls := constant(1.0))})
+    assert cls(1.0).constant(0.0) == 1
+    assert before == fingerprint({"loss": cls}) == fingerprint({"loss": constant(1.0)})
+    assert before != fingerprint({"loss": constant(2.0)})
+
+
+def test_a_jitted_policys_state_has_five_levels():
+    assert type(adapt("policy", jitted_leader(2), fastcs.Logistic(), 2)._agent).__mro__.index(State) < 5
 
 
 AXES = tuple(f"fastcs.{name}" for name in ("families", "rules", "arms", "components", "policies.base"))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from fastcs.components.lipschitz import radius as radius  # each rule has its formula in its own module
 from fastcs.components.threshold import Threshold
 from fastcs.families import Family
 from fastcs.rules.base import Rule

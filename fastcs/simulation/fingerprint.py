@@ -17,11 +17,13 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from types import FunctionType, MappingProxyType, MethodType, ModuleType
-from typing import Any
+from typing import Any, get_type_hints
 
+import numba
 import numpy as np
 
 from fastcs import storage
+from fastcs._numba.state import State, _Method
 from fastcs._persistent import Persistent
 from fastcs.arms import ArmSet
 from fastcs.families import Family
@@ -165,6 +167,9 @@ class _Reader:
         for depth, base in enumerate(cls.__mro__):
             for name, member in vars(base).items() if self.is_open(base.__module__) else ():
                 note = name == "_abc_impl" or (name.startswith("__") and name.endswith("__"))
+                if issubclass(base, State):  # and so are its Numba type and its fields' accessors, which come on use
+                    accessor = isinstance(member, property) and name in get_type_hints(base)
+                    note |= accessor or isinstance(member, numba.types.Type)
                 if isinstance(member, FunctionType | staticmethod | classmethod) or not note:
                     parts[f"{name} of base {depth}" if depth else name] = member
         if parts or self.is_open(cls.__module__):
@@ -214,6 +219,8 @@ def _routine(value: Any) -> Description | None:
         return name, {"function": value.__func__, "self": value.__self__}
     if isinstance(value, staticmethod | classmethod):
         return name, {"function": value.__func__}
+    if isinstance(value, _Method):
+        return "a compiled method", {"function": value.function}
     if isinstance(value, property):
         return name, {"get": value.fget, "set": value.fset}
     if isinstance(value, functools.cached_property):
