@@ -1,6 +1,5 @@
-"""The Python face of whatever takes in rows: conversion, column names, error messages and the lock."""
+"""The Python face of whatever takes in rows: conversion, column names and the lock."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,18 +7,17 @@ from numpy.typing import ArrayLike
 
 from fastcs import storage
 from fastcs._chunks import chunks
-from fastcs._io.batch import Batch, pieces
+from fastcs._io.batch import Batch
 from fastcs._io.tables import are_names, read
-from fastcs._math.tolerances import LARGEST_ENTRY
 from fastcs._numba import State, kernel
 from fastcs._numba.compiler import AnyVector, bind
 from fastcs._numba.lock import Mutex, Reading, locked
 from fastcs._persistent import Contents, export, restore
-from fastcs.components.learner import Learner, acceptable_row
+from fastcs._queries.faults import RowChecks
+from fastcs.components.learner import Learner
 from fastcs.families import Family
 
 FLOAT = np.dtype(np.float64)
-NO_OUTCOMES = np.empty(0)
 Rows = Any  # an array, a table, a sparse matrix, a dict, or a list of rows
 
 
@@ -33,7 +31,7 @@ class Updatable(storage.Savable):
 
     def __init__(self, family: Family, learner: Learner, partner: "Updatable | None" = None) -> None:
         """An object that updates a `partner` shares its lock and its column names."""
-        self._family, self._learner = family, learner
+        self._family, self._learner, self._checks = family, learner, RowChecks(learner)
         self._columns: list[str] = partner._columns if partner else []
         self._lock: Mutex = partner._lock if partner else Mutex()
         self._labels = family.labels or ()
@@ -42,10 +40,12 @@ class Updatable(storage.Savable):
 
     @property
     def family(self) -> Family:
+        """The distribution of an outcome."""
         return self._family
 
     @property
     def dim(self) -> int:
+        """The number of columns."""
         return self._learner.dim
 
     @property
@@ -59,10 +59,22 @@ class Updatable(storage.Savable):
         return list(self._columns) if are_names(self._columns) else None
 
     def update(self, X: Rows, y: ArrayLike) -> None:
-        """Take in one row and its outcome, or a matrix of rows and a vector of outcomes.
+        """Take in one row and its outcome, or a matrix of rows and a vector of outcomes. A bad row changes nothing.
 
-        X may be an array, a pandas, polars or Arrow table, a SciPy sparse matrix, a dict, or a list of rows.
         Neither the order of the rows, nor whether a row arrives at all, may depend on its own outcome.
+
+        Parameters
+        ----------
+        X : (dim,) or (rows, dim)
+            An array, a pandas, polars or Arrow table, a SciPy sparse matrix, a dict, or a list of rows.
+        y : a number or a label, or (rows,)
+
+        Examples
+        --------
+        >>> cs.update([1, 0], 0.5)
+        >>> cs.update({"a": [1, 0], "b": [0, 1]}, [1.5, 2.5])
+        >>> cs.n, cs.columns
+        (203, ['a', 'b'])
         """
         plain = type(X) is np.ndarray and X.dtype is FLOAT and X.ndim == 1
         if plain and (isinstance(y, float) or (isinstance(y, int) and abs(y) < 2**53)) and self._update_one(X, y):
@@ -87,35 +99,15 @@ class Updatable(storage.Savable):
         restore(self._learner, contents, self._shared())
 
     def _batch(self, X: Rows, y: Any) -> Batch:
-        """Convert and check all the rows of a call, and change nothing."""
+        """Convert and check all the rows of a call, and change nothing. Each argument with an entry a row joins y."""
         batch = Batch(X, self.dim, self._columns, y=read("y", y, self._labels))
-        for block in pieces(slice(0, batch.size), batch.height):
-            self._check_rows("X", *batch[block], first=block.start)
+        for start in range(0, batch.size, batch.height):
+            rows, outcomes = batch[start : start + batch.height]
+            self._checks.batch(rows, outcomes, start)
         return batch
 
     def _extend(self, batch: Batch, start: int, stop: int) -> None:
         """Take in some rows of a checked batch."""
-        for part in chunks(stop, start):
+        for part in chunks(stop, start, 32, batch.height):
             self._learner.reserve(batch.size - part.start)
-            for block in pieces(part, batch.height):
-                self._learner.extend(*batch[block])
-
-    def _check_rows(self, name: str, rows: np.ndarray, outcomes: np.ndarray = NO_OUTCOMES, *, first: int = 0) -> None:
-        """Raise an error that names the first row that is not acceptable, if any. Rows count from `first`."""
-        learner = self._learner
-        if (i := learner.first_fault(rows, outcomes)) < 0:
-            return
-        place = f"row {first + i}"
-        if acceptable_row(learner, rows[i]):
-            kind = "whole numbers" if learner.whole else "numbers"
-            allowed = f"{kind} from {learner.lowest:g} to {learner.highest:g}"
-            raise ValueError(f"y has {outcomes[i]:g} in {place}, but the outcomes of {self.family} are {allowed}")
-        if not np.isfinite(rows[i]).all():
-            raise ValueError(f"{name} has a missing value, a NaN or an infinity in {place}: {rows[i]}")
-        found = f"{name} has a row of norm {math.hypot(*rows[i]):.8g} ({place})"
-        if learner.norm_limit == math.inf:
-            raise ValueError(f"{found}, above the limit of {LARGEST_ENTRY:g}: rescale the columns")
-        raise ValueError(
-            f"{found}, but this method assumes at most {learner.norm_limit:g}: divide all rows by their largest norm "
-            "and multiply norm_bound by it, or use the default rule, which needs no scaling"
-        )
+            self._learner.extend(*batch[part])

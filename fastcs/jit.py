@@ -2,6 +2,8 @@
 
 The functions also work from plain Python. They run the same compiled code as the object's methods, and give the same
 answers and warnings. Arrays may have any real dtype and any layout. A multinomial parameter or direction is flat.
+
+The examples use `h = jit.handle(cs)`, with the `cs` of `ConfidenceSequence`'s example.
 """
 
 from typing import Any
@@ -9,10 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastcs._numba.handle import Opaque, call, dense, embeddable
-from fastcs._ports.faults import accepted
-from fastcs._ports.learner import LearnerPort
-from fastcs.policies.base import Policy
+from fastcs._numba import Matrix, Vector, inline, interpret, method
+from fastcs._numba.handle import Opaque, Port, call, dense, embeddable
+from fastcs._queries.faults import ROWS, RowChecks
+from fastcs._queries.queries import Queries
+from fastcs.components.learner import Learner
+from fastcs.policies.base import Chooser, Policy
 from fastcs.sequence import ConfidenceSequence
 
 __all__ = [
@@ -30,8 +34,113 @@ __all__ = [
 ]
 
 
+class _Parts(Port):
+    """The compiled parts of a sequence or a policy, which its own methods call too."""
+
+    learner: Learner
+    counter: Learner  # the sequence's stream, if there is one
+    checks: RowChecks
+    chooser: Chooser
+    has_chooser: bool
+    size: int  # parameters; 0 where there is no sequence
+    queries: Queries  # made on first use, since they take long to compile
+    has_queries: bool
+
+    def __init__(self, owner: ConfidenceSequence | Policy) -> None:
+        self.mutex, self.learner, self.counter, self.checks = owner._lock, owner._learner, owner._learner, owner._checks
+        if isinstance(owner, Policy):
+            self.chooser, self.has_chooser = owner._chooser, True
+        cs = getattr(owner, "cs", owner)
+        if isinstance(cs, ConfidenceSequence) and cs._lock is owner._lock:
+            self.cs, self.counter, self.size = cs, cs._stream, cs._size
+
+    def open(self) -> None:
+        self.queries, self.has_queries = self.cs._queries, True
+
+    @method
+    def dim(self) -> int:
+        return self.learner.dim
+
+    @method
+    def rows(self) -> int:
+        return self.counter.n
+
+    @method
+    def parameters(self) -> int:
+        if not self.size:
+            raise TypeError("this policy has no confidence sequence to ask")
+        return self.size
+
+    @method
+    def update(self, x: Vector, y: float) -> None:
+        if not self.learner.update(x, y):
+            self.checks.refuse(ROWS, x, y, 0)
+
+    @method
+    def extend(self, X: Matrix, y: Vector) -> None:
+        self.checks.batch(X, y, 0)
+        self.learner.extend(X, y)
+
+    @method
+    def select(self, arms: Matrix) -> int:
+        return _chooser(self).select(arms)
+
+    @method
+    def select_vector(self, solid: bool, out: Vector) -> None:
+        _chooser(self).select_vector(solid, out)
+
+    @method
+    def estimate(self, out: Vector) -> None:
+        _queries(self).estimate(out)
+        self.queries.review(False)
+
+    @method
+    def interval(self, x: Vector) -> tuple[float, float]:
+        ends = _queries(self).interval(x)
+        self.queries.review(False)
+        return ends
+
+    @method
+    def intervals(self, x: Matrix, low: Vector, high: Vector) -> None:
+        _queries(self).intervals(x, low, high)
+        self.queries.review(False)
+
+    @method
+    def maximize(self, x: Vector, out: Vector) -> float:
+        value = _queries(self).maximize(x, out)
+        self.queries.review(False)
+        return value
+
+    @method
+    def contains(self, theta: Vector) -> bool:
+        result = _queries(self).contains(theta)
+        self.queries.review(False)
+        return result
+
+
+@inline
+def _chooser(parts: _Parts) -> Chooser:
+    if not parts.has_chooser:
+        raise TypeError("select needs the handle of a policy, not of a confidence sequence")
+    return parts.chooser
+
+
+@inline
+def _queries(parts: _Parts) -> Queries:
+    if not parts.has_queries:
+        parts.parameters()
+        interpret(parts, "open")
+    return parts.queries
+
+
 class Handle(Opaque):
-    """What `handle` returns. Compiled code may take it as an argument, store it and return it."""
+    """What `handle` returns. Compiled code may take it as an argument, store it and return it.
+
+    Examples
+    --------
+    >>> h.owner is cs
+    True
+    """
 
     def __init__(self, owner: ConfidenceSequence | Policy) -> None:
         if not isinstance(owner, ConfidenceSequence | Policy):
@@ -39,7 +148,7 @@ class Handle(Opaque):
         for verb in {"update", "select", "interval", "maximize", "contains"} & set(dir(owner)):
             if not getattr(owner, verb).__module__.startswith("fastcs."):
                 raise TypeError(f"{type(owner).__name__} has its own {verb} in Python, which a handle would bypass")
-        super().__init__(LearnerPort(owner))
+        super().__init__(_Parts(owner))
         self._owner = owner
 
     @property
@@ -49,39 +158,110 @@ class Handle(Opaque):
 
 
 def handle(owner: ConfidenceSequence | Policy) -> Handle:
-    """A handle to a sequence or a policy: not a copy, so changes through either show in both. Call it from Python."""
+    """A handle to a sequence or a policy: not a copy, so changes through either show in both. Call it from Python.
+
+    Parameters
+    ----------
+    owner : ConfidenceSequence or Policy
+
+    Returns
+    -------
+    Handle
+
+    Examples
+    --------
+    >>> import numba
+    >>> numba.njit(lambda h: jit.n(h))(jit.handle(cs))
+    200
+    """
     return Handle(owner)
 
 
 @embeddable
 def update(handle: Handle, X: ArrayLike, y: ArrayLike) -> None:
-    """Take in one row and its outcome, or a matrix of rows and a vector of outcomes. A bad row changes nothing."""
+    """Take in one row and its outcome, or a matrix of rows and a vector of outcomes. A bad row changes nothing.
+
+    Parameters
+    ----------
+    handle : Handle
+    X : (dim,) or (rows, dim) array
+    y : float or (rows,) array
+
+    Examples
+    --------
+    >>> jit.update(h, [1, 0], 0.5)
+    """
     _update(handle, dense("X", X), dense("y", y))
 
 
 @embeddable
 def _update(handle: Handle, X: Any, y: Any) -> None:
     if X.ndim == 2:
-        accepted("X", call(handle, "extend", (X, y)))
+        call(handle, "extend", (X, y))
     else:
-        accepted("X", call(handle, "update", (X, y)))
+        call(handle, "update", (X, y))
 
 
 @embeddable
 def n(handle: Handle) -> int:
-    """The number of rows seen."""
+    """The number of rows seen.
+
+    Parameters
+    ----------
+    handle : Handle
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> jit.n(h)
+    200
+    """
     return call(handle, "rows", ())
 
 
 @embeddable
 def select(policy: Handle, arms: ArrayLike) -> int:
-    """The index of the row of `arms` to play."""
-    return accepted("arms", call(policy, "select", (dense("arms", arms),)))
+    """The index of the row of `arms` to play.
+
+    Parameters
+    ----------
+    policy : Handle
+    arms : (count, dim) array
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> policy = jit.handle(fastcs.policies.Optimistic(cs))
+    >>> jit.select(policy, np.eye(2))
+    1
+    """
+    return call(policy, "select", (dense("arms", arms),))
 
 
 @embeddable
 def select_ball(policy: Handle) -> NDArray[np.float64]:
-    """The vector to play from the unit ball."""
+    """The vector to play from the unit ball.
+
+    Parameters
+    ----------
+    policy : Handle
+
+    Returns
+    -------
+    (dim,) array
+
+    Examples
+    --------
+    >>> policy = jit.handle(fastcs.policies.Optimistic(cs))
+    >>> jit.select_ball(policy).round(1)
+    array([0.4, 0.9])
+    """
     out = np.empty(call(policy, "dim", ()))
     call(policy, "select_vector", (True, out))
     return out
@@ -89,7 +269,22 @@ def select_ball(policy: Handle) -> NDArray[np.float64]:
 
 @embeddable
 def select_sphere(policy: Handle) -> NDArray[np.float64]:
-    """The vector to play from the unit sphere."""
+    """The vector to play from the unit sphere.
+
+    Parameters
+    ----------
+    policy : Handle
+
+    Returns
+    -------
+    (dim,) array
+
+    Examples
+    --------
+    >>> policy = jit.handle(fastcs.policies.Optimistic(cs))
+    >>> jit.select_sphere(policy).round(1)
+    array([0.4, 0.9])
+    """
     out = np.empty(call(policy, "dim", ()))
     call(policy, "select_vector", (False, out))
     return out
@@ -97,7 +292,21 @@ def select_sphere(policy: Handle) -> NDArray[np.float64]:
 
 @embeddable
 def estimate(handle: Handle) -> NDArray[np.float64]:
-    """The sequence's estimate. Here and below, a policy's handle stands for its sequence `cs`, if it has one."""
+    """The sequence's estimate. Here and below, a policy's handle stands for its sequence `cs`, if it has one.
+
+    Parameters
+    ----------
+    handle : Handle
+
+    Returns
+    -------
+    (parameters,) array
+
+    Examples
+    --------
+    >>> jit.estimate(h)
+    array([1., 2.])
+    """
     out = np.empty(call(handle, "parameters", ()))
     call(handle, "estimate", (out,))
     return out
@@ -105,7 +314,22 @@ def estimate(handle: Handle) -> NDArray[np.float64]:
 
 @embeddable
 def interval(handle: Handle, x: ArrayLike) -> tuple[Any, Any]:
-    """The range of x.theta over the set: two numbers for a vector, and two arrays for a matrix of directions."""
+    """The range of x.theta over the set.
+
+    Parameters
+    ----------
+    handle : Handle
+    x : (parameters,) or (count, parameters) array
+
+    Returns
+    -------
+    low, high : float or (count,) array
+
+    Examples
+    --------
+    >>> jit.interval(h, [1, 0]) == cs.interval([1, 0])
+    True
+    """
     return _interval(handle, dense("x", x))
 
 
@@ -120,12 +344,43 @@ def _interval(handle: Handle, x: Any) -> tuple[Any, Any]:
 
 @embeddable
 def maximize(handle: Handle, x: ArrayLike) -> tuple[float, NDArray[np.float64]]:
-    """The largest x.theta over the set, and a parameter in it that attains that. If it is inf: the estimate."""
+    """The largest x.theta over the set, and a parameter in it that attains that. If it is inf: the estimate.
+
+    Parameters
+    ----------
+    handle : Handle
+    x : (parameters,) array
+
+    Returns
+    -------
+    value : float
+    theta : (parameters,) array
+
+    Examples
+    --------
+    >>> jit.maximize(h, [1, 0])[0] == cs.interval([1, 0])[1]
+    True
+    """
     out = np.empty(call(handle, "parameters", ()))
     return call(handle, "maximize", (dense("x", x), out)), out
 
 
 @embeddable
 def contains(handle: Handle, theta: ArrayLike) -> bool:
-    """Whether a parameter is in the set now."""
+    """Whether a parameter is in the set now.
+
+    Parameters
+    ----------
+    handle : Handle
+    theta : (parameters,) array
+
+    Returns
+    -------
+    bool
+
+    Examples
+    --------
+    >>> jit.contains(h, [1, 2])
+    True
+    """
     return call(handle, "contains", (dense("theta", theta),))

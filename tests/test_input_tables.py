@@ -205,6 +205,7 @@ def test_text_and_times_are_named_by_their_column(form, entry, remedy):
 def test_other_things_that_numpy_would_take_for_numbers():
     for table in (
         pd.DataFrame({"zip": pd.Categorical([1, 2])}),
+        pa.table({"zip": pa.array([1, 2]).dictionary_encode()}).to_pandas(types_mapper=pd.ArrowDtype),
         pl.DataFrame({"zip": pl.Series(["1", "2"], dtype=pl.Categorical)}),
         pl.DataFrame({"zip": pl.Series(["1", "2"], dtype=pl.Enum(["1", "2"]))}),
         pa.table({"zip": pa.array([1, 2]).dictionary_encode()}),
@@ -308,7 +309,7 @@ def test_rewards_are_matched_to_the_labels():
     rewards = {"team": 5, "free": 0, "pro": 1}
     for given in rewards, pd.Series(rewards), [1, 0, 5], pd.Series([1, 0, 5]):
         assert Multinomial(PLANS).rewards(given).tolist() == [1, 0, 5]
-    assert policies._arguments.multinomial(None, 2, 1, 0.05, rewards)["family"].labels == tuple(rewards)
+    assert policies._parts.arguments.multinomial(None, 2, 1, 0.05, rewards)["family"].labels == tuple(rewards)
     for family in Multinomial(3), Multinomial(["a", "b", "c"]):
         with pytest.raises(ValueError, match="rewards has the keys"):
             family.rewards(rewards)

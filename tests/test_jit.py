@@ -1,7 +1,9 @@
 """Handles to sequences and policies, from users' compiled code."""
 
 import copy
+import doctest
 import gc
+import importlib
 import pickle
 import warnings
 import weakref
@@ -125,19 +127,19 @@ def spoiled(value):
 @pytest.mark.parametrize(
     ("function", "args", "message"),
     [
-        (update, (spoiled(np.nan), np.ones(4)), "row 2 of X has a NaN"),
-        (update, (spoiled(0.9), np.ones(4)), "row 2 of X is too long"),
-        (update, (GOOD, np.array([0, 1, 1, 7.0])), "row 3 of X has an outcome"),
-        (update, (GOOD, np.ones(3)), "one outcome for each row"),
-        (update, (GOOD, np.ones(0)), "one outcome for each row"),
-        (update, (np.zeros((4, 2)), np.ones(4)), r"shape \(rows, dim\)"),
-        (update, (GOOD[0], np.nan), "row 0 of X has an outcome"),
-        (update, (np.zeros(40), 1.0), "dim numbers"),
-        (select, (spoiled(np.inf),), "row 2 of arms has a NaN or an infinity"),
+        (update, (spoiled(np.nan), np.ones(4)), "X has a missing value.* row 2: column 0 is nan"),
+        (update, (spoiled(0.9), np.ones(4)), r"X has a row of norm 1.558\d+ \(row 2\).*at most 1:"),
+        (update, (GOOD, np.array([0, 1, 1, 7.0])), "y has 7 in row 3.*numbers from 0 to 1"),
+        (update, (GOOD, np.ones(3)), "one outcome for each of the 4 rows"),
+        (update, (GOOD, np.ones(0)), "one outcome for each of the 4 rows"),
+        (update, (np.zeros((4, 2)), np.ones(4)), "rows of dim=3 numbers"),
+        (update, (GOOD[0], np.nan), "y has nan in row 0"),
+        (update, (np.zeros(40), 1.0), "rows of dim=3 numbers"),
+        (select, (spoiled(np.inf),), "arms has a missing value, a NaN or an infinity in row 2"),
         (select, (GOOD[:0],), "at least 1"),
         (select, (np.zeros((4, 9)),), "at least 1, dim"),
-        (interval, (np.zeros(40),), "dim numbers"),
-        (interval, (spoiled(np.nan),), "finite"),
+        (interval, (np.zeros(40),), "x must be flat, with 3 numbers, not 40"),
+        (interval, (spoiled(np.nan),), "x must be finite, but has nan in row 2"),
     ],
 )
 def test_bad_input_is_named_and_changes_nothing(function, args, message):
@@ -148,6 +150,41 @@ def test_bad_input_is_named_and_changes_nothing(function, args, message):
             way(handle, *args)
     assert pickle.dumps(policy.cs) == before
     assert handle._port.mutex.depth == 0
+
+
+@pytest.mark.parametrize("value", [np.nan, 0.9, 1e200])
+def test_methods_and_handles_refuse_in_the_same_words(value):
+    policy = policies.OFULogPlus(dim=3, norm_bound=3)
+    for method, function, args in [
+        (policy.update, update, (spoiled(value), np.ones(4))),
+        (policy.update, update, (GOOD[0], -value)),
+        (policy.select, select, (spoiled(value),)),
+        (policy.cs.interval, interval, (spoiled(value * np.inf),)),
+    ]:
+        with pytest.raises(ValueError) as ours:
+            method(*args)
+        with pytest.raises(ValueError) as theirs:
+            function(jit.handle(policy), *args)
+        assert str(ours.value) == str(theirs.value) == str(pickle.loads(pickle.dumps(ours.value)))
+
+
+def test_warnings_point_at_the_callers_line():
+    X, y, _ = sample(Gaussian(3.0), 500)
+    with pytest.warns(fastcs.ModelWarning) as caught:
+        fitted(Gaussian(1.0), X, y).interval(X[0])
+        jit.interval(jit.handle(fitted(Gaussian(1.0), X, y)), X[0])
+        interval(jit.handle(fitted(Gaussian(1.0), X, y)), X[0])
+    assert [warning.filename for warning in caught] == [__file__] * 3
+
+
+@pytest.mark.parametrize("name", ["jit", "kernels", "sequence", "_learner", "policies.base", "_queries.diagnostics"])
+def test_the_docstrings_examples(name):
+    tests = [test for test in doctest.DocTestFinder().find(importlib.import_module(f"fastcs.{name}")) if test.examples]
+    for test in tests:
+        cs = fitted(Gaussian(1.0), np.tile(np.eye(2), (100, 1)), np.tile([1, 2], 100))
+        test.globs = dict(np=np, fastcs=fastcs, jit=jit, kernels=kernels, cs=cs, h=jit.handle(cs))
+        assert not doctest.DocTestRunner(verbose=False).run(test).failed
+    assert tests
 
 
 def test_compiled_code_can_catch_a_refusal():

@@ -1,11 +1,13 @@
 """The public kernels on plain arrays, from compiled code and from Python."""
 
 import functools
+import sys
 
 import numpy as np
 import pytest
 from numba import njit
 from numba.core.errors import TypingError
+from numba.core.runtime import _nrt_python, rtsys
 
 from fastcs import Gaussian, Logistic, Multinomial, Poisson, kernels
 from tests.cases import sample
@@ -45,6 +47,51 @@ def test_updates_match_a_fresh_factorisation(run, dim, strided):
     np.testing.assert_allclose(np.triu(R), np.linalg.cholesky(G).T, atol=1e-12)
     assert run("log_det", R) == run("log_det", -R) == pytest.approx(np.linalg.slogdet(G)[1], rel=1e-12)
     np.testing.assert_allclose(run("cholesky_solve", R, X[0]), np.linalg.solve(G, X[0]), atol=1e-12)
+
+
+def test_an_update_returns_the_change_in_log_det(run):
+    rng, R, G = np.random.default_rng(0), np.zeros((5, 5)), np.zeros((5, 5))
+    rows = np.vstack([rng.normal(size=(8, 3)) @ rng.normal(size=(3, 5)), rng.normal(size=(8, 5))])
+    for x in rows:
+        rank, after = np.linalg.matrix_rank(G), G + 0.5 * np.outer(x, x)
+        change = np.log(np.linalg.eigvalsh(after)[5 - rank :] / np.linalg.eigvalsh(G)[5 - rank :]).sum()
+        expected = np.inf if np.linalg.matrix_rank(after) > rank else change
+        assert run("cholesky_update", R, x, 0.5) == pytest.approx(expected, rel=1e-9)
+        R[1], G = -R[1], after
+    assert run("cholesky_update", R, x, 0.0) == pytest.approx(0, abs=1e-14)
+
+
+def test_a_row_of_the_matrix_itself_may_be_added(run):
+    for name in "gram_update", "cholesky_update":
+        one, other = np.triu(np.ones((2, 3, 3)) + np.eye(3))
+        run(name, one, one[0], 1.0)
+        run(name, other, other[0].copy(), 1.0)
+        assert np.array_equal(one, other)
+
+
+@njit
+def churn(G, R, X, rows):
+    for i in range(rows):
+        kernels.gram_update(G, X[i])
+        kernels.cholesky_update(R, X[i])
+        kernels.log_det(R)
+
+
+@pytest.mark.parametrize("layout", [np.array, np.asfortranarray, lambda A: np.repeat(A, 2, 1)[:, ::2]])
+def test_updates_and_the_log_det_allocate_nothing(layout):
+    def allocations(dtype):
+        G, R, X = layout(np.eye(5)), layout(np.eye(5)), layout(np.ones((100, 5), dtype))
+        counts = []
+        for rows in 0, 0, 100:
+            churn(G, R, X, rows)
+            counts.append(rtsys.get_allocation_stats().alloc)
+        return np.diff(counts, 2).item()  # less those that wrap the arguments
+
+    _nrt_python.memsys_enable_stats()
+    try:
+        assert allocations(np.float64) == 0 and allocations(np.float32) >= 200
+    finally:
+        _nrt_python.memsys_disable_stats()
 
 
 def test_the_log_det_does_not_drift_over_a_million_updates():
@@ -101,6 +148,44 @@ def test_a_used_workspace_answers_like_a_new_one(run, family):
             np.testing.assert_equal(*(run(name, space, X[:stop], y[:stop], *rest) for space in (work, new())))
 
 
+@njit(nogil=True)
+def ask(work, X, y, x):
+    return kernels.mle(work, X, y), kernels.maximize_likelihood_set(work, X, y, 2.0, x)
+
+
+def python_calls(*args):
+    """The package's functions that `ask` runs in Python."""
+    frames = []
+    sys.setprofile(lambda frame, event, arg: frames.append(frame))
+    try:
+        ask(*args)
+    finally:
+        sys.setprofile(None)
+    return {frame.f_code.co_name for frame in frames if frame.f_globals.get("__name__", "").startswith("fastcs.")}
+
+
+def tables(family):
+    """Long and short, with repeats, a column on another scale, a copied column, and no rows."""
+    X, y, _ = sample(family, 700)
+    repeats = np.arange(600) % 9
+    stretched, copied = X * [1, 1e3, 1], X[:, [0, 1, 1]] * [1, 1, 2]
+    parts = [(X, y), (X[repeats], y[repeats]), (stretched, y), (X[::-1], y[::-1]), (copied, y), (X[:0], y[:0])]
+    parts += [(X[5:7], y[5:7]), (stretched[9:400], y[9:400]), (stretched[10:401] * 3, y[10:401]), (X[3:333], y[3:333])]
+    return [(np.ascontiguousarray(rows), np.ascontiguousarray(outcomes, float)) for rows, outcomes in parts]
+
+
+@pytest.mark.parametrize("family", [family for family, _ in TWINS], ids=str)
+@pytest.mark.parametrize("ball", [None, 0.5, 5.0])
+def test_other_tables_leave_no_trace_and_call_no_python_once_there_is_room(family, ball):
+    new = functools.partial(kernels.Workspace, family, dim=3, norm_bound=ball)
+    work, x = new(), np.cos(np.arange(3 * family.logits))
+    for X, y in tables(family):
+        np.testing.assert_equal(ask(work, X, y, x), ask(new(), X, y, x))
+    assert "grow" in python_calls(new(), X, y, x)
+    for X, y in tables(family):
+        assert python_calls(work, X, y, x) <= {"_typeof", "check"}  # Numba types the arguments; `check` hears Ctrl-C
+
+
 def test_statuses(run):
     work, X, y = kernels.Workspace(Logistic(), dim=1), np.array([[-2.0], [-1], [1], [2]]), np.array([0.0, 0, 1, 1])
     theta, loss, status = run("mle", work, X, y)
@@ -121,16 +206,17 @@ def test_bad_input_changes_nothing(run):
         ("finite", "cholesky_update", R, np.array([1, 1, np.inf]), 1.0),
         ("weight", "gram_update", R, x, np.nan),
         ("weight", "cholesky_update", R, x, -1.0),
+        ("each pivot", "cholesky_update", R * 1e-200, x, 1.0),
         ("square", "log_det", R[:2]),
         ("finite", "log_det", R * np.nan),
         ("zero pivot", "log_det", 1 - R),
         ("span", "cholesky_solve", 0 * R, x),
         ("as long as its side", "maximize_ellipsoid", R, np.ones(2), 1.0, x),
         ("radius", "maximize_ellipsoid", R, x, -1.0, x),
-        ("row 0 of X has an outcome", "mle", work, R, 2 * y),
-        ("one outcome for each row", "mle", work, R, y[:2]),
+        ("y has 2 in row 0", "mle", work, R, 2 * y),
+        ("one outcome for each of the 3 rows", "mle", work, R, y[:2]),
         ("radius", "maximize_likelihood_set", work, R, y, 0.0, x),
-        ("dim numbers", "maximize_likelihood_set", work, R, y, 1.0, np.ones(4)),
+        ("with 3 numbers", "maximize_likelihood_set", work, R, y, 1.0, np.ones(4)),
     ]:
         with pytest.raises(ValueError, match=message):
             run(*request)

@@ -138,7 +138,7 @@ answer += user.fit(kernels.Workspace(family, dim=2), X, y)
 
 
 def test_a_users_cached_function_is_reused_until_the_layouts_change(tmp_path, expected):
-    ports = shutil.copytree(PACKAGE, tmp_path / "fastcs") / "_ports" / "queries.py"
+    ports = shutil.copytree(PACKAGE, tmp_path / "fastcs") / "_queries" / "table.py"
     (tmp_path / "user.py").write_text(USER)
     answer, compiled = launch(CALL, tmp_path)
     assert answer == pytest.approx([*expected, 2, 1.0986122886681098]) and "user" in compiled

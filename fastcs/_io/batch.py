@@ -1,6 +1,6 @@
 """The rows of one call, paired with their outcomes, and handed out in dense blocks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,15 +24,16 @@ class Batch:
         if rows.ndim != 2 or rows.shape[1] != dim:
             raise ValueError(f"X must have rows of dim={dim} numbers, but its shape is {table.values.shape}")
         self.size: int = rows.shape[0]
-        for name, (values, _, _) in per_row.items():
+        self._rows, self._per_row, indexes = rows, [], {"X": table.row_index}
+        for name, (values, _, index) in per_row.items():
             if values.size != self.size or values.shape[1:] not in ((), (1,)):
                 wanted = f"one {'outcome' if name == 'y' else 'entry'} for each of the {self.size} rows"
                 raise ValueError(f"{name} must have {wanted}, not shape {values.shape}")
-        if self.size > 1:
-            check_order({"X": table.row_index} | {name: column.row_index for name, column in per_row.items()})
+            self._per_row.append(values.ravel())
+            if index is not None and self.size > 1:
+                check_order(indexes := indexes | {name: index})
         self.columns = table.columns or []  # the labels that later tables must match
         self.height = max(1, BLOCK // dim)  # the most rows to ask for at once
-        self._rows, self._per_row = rows, [column.values.reshape(-1) for column in per_row.values()]
 
     def __getitem__(self, part: slice) -> tuple[np.ndarray, ...]:
         """Some rows as a dense matrix, and then their entries of each other argument."""
@@ -43,9 +44,3 @@ def _is_named_row(table: Table, outcomes: np.ndarray) -> bool:
     """With dim=1 a Series is a column, unless it has one named entry and its outcome is a lone number."""
     index = table.row_index
     return outcomes.ndim == 0 and index is not None and len(index) == 1 and isinstance(index[0], str)
-
-
-def pieces(part: slice, size: int) -> Iterator[slice]:
-    """A slice, cut into slices no longer than `size`."""
-    for start in range(part.start, part.stop, size):
-        yield slice(start, min(start + size, part.stop))

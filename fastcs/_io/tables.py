@@ -1,11 +1,12 @@
 """Whatever users pass for an array, read as numbers and the labels that came with them.
 
-narwhals reads pandas, polars and Arrow. It and scipy.sparse are imported only once something needs them.
+narwhals reads polars, Arrow and the like. It and scipy.sparse are imported only once something needs them.
 """
 
 import functools
 import itertools
 import numbers
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ import numpy as np
 from fastcs._io.entries import INDICATORS, Classes, floats
 
 _SCALARS = float, int, np.generic, str, type(None), numbers.Number
+_CODED = "category", "dictionary"  # how the names of pandas' categorical types begin
 _PLAIN = np.ndarray, list, tuple, *_SCALARS
 
 
@@ -28,7 +30,7 @@ class Table(NamedTuple):
         """With the index of a Series taken for the names of columns."""
         if self.values.ndim != 1 or self.row_index is None:
             return self
-        return Table(self.values, [str(label) for label in self.row_index])
+        return Table(self.values, list(map(str, self.row_index.tolist())))
 
     def matched(self, name: str, known: Sequence[str]) -> "Table":
         """With its columns in the order of the `known` labels, and labelled as later tables must be.
@@ -70,6 +72,10 @@ def read(name: str, value: Any, classes: Classes = None) -> Table:
         if all(isinstance(entry, _SCALARS) for entry in value.values()):
             return Table(floats(name, list(value.values()), labels=list(value)), [str(key) for key in value])
         return _from_columns(name, list(value), value.values(), classes)
+    if (pd := sys.modules.get("pandas")) and isinstance(value, pd.DataFrame | pd.Series):
+        return _from_pandas(name, value, value.index, classes)
+    if pd and isinstance(value, pd.Index | pd.api.extensions.ExtensionArray):
+        return _from_pandas(name, value, None, classes)
     return _from_library(name, value, classes)
 
 
@@ -117,21 +123,39 @@ def _from_columns(name: str, labels: Sequence[Any], columns: Iterable[Any], clas
     return Table(values, [str(label) for label in labels], next(iter(indexes.values()), None))
 
 
+def _categorical(name: str) -> TypeError:
+    return TypeError(f"{name} is categorical, and must hold real numbers: {INDICATORS}")
+
+
+def _from_pandas(name: str, value: Any, index: Any, classes: Classes) -> Table:
+    """Through narwhals, a short table would take several times as long."""
+    if value.ndim == 1:
+        if classes is None and not isinstance(dtype := value.dtype, np.dtype) and dtype.name.startswith(_CODED):
+            raise _categorical(name)
+        return Table(floats(name, value.to_numpy(), classes, index), None, index)
+    labels = value.columns.tolist()
+    if not classes and all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in value.dtypes.tolist()):
+        values = floats(name, value.to_numpy(np.float64))
+    else:
+        values = _from_columns(name, labels, (column for _, column in value.items()), classes).values
+    return Table(values, [str(label) for label in labels], index)
+
+
 def _from_library(name: str, value: Any, classes: Classes) -> Table:
     import narwhals.stable.v2 as nw
 
-    native, labels = _adapted(value)
+    native = _adapted(value)
     table = nw.from_native(native, allow_series=True, pass_through=True)
     if isinstance(table, nw.LazyFrame):
         raise TypeError(f"{name} is a lazy table, whose rows have no fixed order: collect or compute it first")
     if isinstance(table, nw.Series):
         if classes is None and table.dtype in (nw.Categorical, nw.Enum):
-            raise TypeError(f"{name} is categorical, and must hold real numbers: {INDICATORS}")
-        index = nw.maybe_get_index(table) if native is value else None
+            raise _categorical(name)
+        index = nw.maybe_get_index(table)
         table = table.cast(nw.Float64) if table.dtype in (nw.Int128, nw.UInt128) else table  # NumPy has neither
         return Table(floats(name, table.to_numpy(), classes, index), None, index)
     if isinstance(table, nw.DataFrame):
-        labels = labels or table.columns
+        labels = table.columns
         if all(dtype == nw.Float64 for dtype in table.schema.values()):
             values = floats(name, table.to_numpy(), classes)
         else:  # column by column, since their common type may be Python objects, or text
@@ -144,20 +168,13 @@ def _from_library(name: str, value: Any, classes: Classes) -> Table:
     return Table(floats(name, native.toarray() if sparse.issparse(native) else native, classes))
 
 
-def _adapted(value: Any) -> tuple[Any, list[Any] | None]:
-    """The forms of pandas and Arrow that narwhals does not take, as ones that it does; and labels that this removed."""
-    from narwhals.dependencies import get_pandas, get_pyarrow
-
-    if pd := get_pandas():
-        if isinstance(value, pd.Index | pd.api.extensions.ExtensionArray):
-            return pd.Series(value), None
-        if isinstance(value, pd.DataFrame) and not value.columns.is_unique:
-            return value.set_axis(range(value.shape[1]), axis=1), list(value.columns)
-    if pa := get_pyarrow():
+def _adapted(value: Any) -> Any:
+    """The forms of Arrow that narwhals does not take, as ones that it does."""
+    if pa := sys.modules.get("pyarrow"):
         if isinstance(value, pa.RecordBatch):
-            return pa.Table.from_batches([value]), None
+            return pa.Table.from_batches([value])
         if isinstance(value, pa.Array):
-            return pa.chunked_array([value]), None
+            return pa.chunked_array([value])
         if isinstance(value, pa.Scalar):
-            return value.as_py(), None
-    return value, None
+            return value.as_py()
+    return value

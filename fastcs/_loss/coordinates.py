@@ -42,6 +42,11 @@ class Coordinates(State):
         self.radius = self.history.longest
 
     @method
+    def reset(self) -> None:
+        """Follow a history that has been emptied. The new `version` makes solvers forget too."""
+        self.version += 1
+
+    @method
     def direction(self, out: Vector, x: Vector) -> bool:
         """Convert a direction. Returns False if the set is unbounded that way for want of rows that span it."""
         copy(out, x)
@@ -108,6 +113,14 @@ class WhitenedCoordinates(Coordinates):
             square = self.transform(row(self.blocks, block), row(history.blocks, block), start, stop)
             self.radius = max(self.radius, math.sqrt(square))
             self.converted += stop - start
+
+    @method
+    def reset(self) -> None:
+        self.enclosure.reset()
+        self.version = self.enclosure.stretches = self.version + 1
+        self.whitened, self.complete = False, True
+        for j in range(self.logits * self.history.dim):
+            self.metric[j] = 1.0
 
     @method
     def rebase(self) -> None:

@@ -2,14 +2,12 @@
 
 import math
 
-import numpy as np
-
 from fastcs._loss.history import BLOCK, History
-from fastcs._math.linalg import combine, dot
+from fastcs._math.linalg import combine, dot, fill
 from fastcs._math.triangular import insert, whiten
 from fastcs._numba import Matrix, State, Vector, method
 from fastcs._numba.interrupts import poll
-from fastcs._numba.lanes import zeros
+from fastcs._numba.lanes import row, zeros
 
 _STRETCH = 1.1
 
@@ -21,6 +19,7 @@ class Enclosure(State):
     """
 
     history: History
+    radius: float
     seen: int
     stretches: int
     factor: Matrix  # the ellipsoid is factor^T (unit ball)
@@ -30,7 +29,16 @@ class Enclosure(State):
     def __init__(self, history: History, radius: float) -> None:
         self.history, self.factor = history, zeros(history.dim, history.dim)
         self.x, self.z = zeros(2, history.dim)
-        np.fill_diagonal(self.factor, radius)
+        self.radius = radius
+        self.reset()
+
+    @method
+    def reset(self) -> None:
+        """Start again from the ball. `stretches` goes on counting."""
+        self.seen = 0
+        for i in range(len(self.factor)):
+            fill(row(self.factor, i), 0.0)
+            self.factor[i, i] = self.radius
 
     @method
     def update(self) -> None:

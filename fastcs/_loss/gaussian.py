@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
+from fastcs._math.linalg import fill
 from fastcs._math.triangular import insert
 from fastcs._numba import Matrix, Vector, method
-from fastcs._numba.lanes import zeros
+from fastcs._numba.lanes import flat, zeros
 from fastcs.components.observation import Observation
-from fastcs.components.stream import Stream, count_row
+from fastcs.components.stream import Stream, count_row, uncount_rows
 from fastcs.components.threshold import Threshold
 
 
@@ -42,3 +43,9 @@ class GaussianStream(Stream):
         self.size += y * y
         count_row(self, y)
         self.offset = self.n * self.constant
+
+    @method
+    def reset(self) -> None:
+        fill(flat(self.factor, 0), 0.0)
+        self.size = 0.0
+        uncount_rows(self)

@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from fastcs import _checks
-from fastcs._math.linalg import dot
+from fastcs._math.linalg import dot, fill
 from fastcs._numba import Indices, State, Tensor, Vector, inline, interpret, method
-from fastcs._numba.lanes import aligned, zeros
+from fastcs._numba.lanes import aligned, flat, zeros
 from fastcs.components.loss import Loss
 from fastcs.components.observation import Observation
-from fastcs.components.stream import Stream, count_row
+from fastcs.components.stream import Stream, count_row, uncount_rows
 from fastcs.components.threshold import Threshold
 
 BLOCK = 64  # rows per block
@@ -156,3 +156,12 @@ class LikelihoodStream(Stream):
         self.history.add(x, y, 1)
         self.offset += self.link.constant(y)
         count_row(self, y)
+
+    @method
+    def reset(self) -> None:
+        history = self.history
+        fill(flat(history.blocks[: -(-history.size // BLOCK)], 0), 0.0)
+        for slot in range(len(history.table)):
+            history.table[slot] = 0
+        history.size, history.n, history.longest, history.merging = 0, 0, 0.0, True
+        uncount_rows(self)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastcs._math.sums import Sum, add
-from fastcs._math.triangular import insert, whiten
+from fastcs._math.triangular import insert, log_det_gain, whiten
 from fastcs._numba import Matrix, State, Vector, kernel, method
 from fastcs._numba.lanes import zeros
 
@@ -22,13 +22,13 @@ class Regression(RunningFit):
     """The fit of y on x with a ridge, which may be 0. G is the sum of x x^T."""
 
     lasting = ("factor",)
-    factor: Matrix  # [R, z, 0], with R^T R = G + ridge I and R^T z = sum y x
+    factor: Matrix  # [R, z], with R^T R = G + ridge I and R^T z = sum y x
     squares: Sum  # min_c [sum (y - x.c)^2 + ridge |c|^2]
     log_det: Sum  # sum log(1 + leverage), which is log det(I + G/ridge)
     work: Vector
 
     def __init__(self, dim: int, ridge: float) -> None:
-        self.factor, self.work = zeros(dim, dim + 2), zeros(dim + 2)
+        self.factor, self.work = zeros(dim, dim + 1), zeros(dim + 1)
         np.fill_diagonal(self.factor, math.sqrt(ridge))
         self.squares, self.log_det = Sum(), Sum()
 
@@ -40,19 +40,17 @@ class Regression(RunningFit):
 
 
 @kernel
-def regress(fit: Regression, x: Vector, y: float) -> bool:
-    """Take in a row. Returns False, and adds to neither sum, if x leaves the span of the ridge and the earlier rows."""
-    factor, work = fit.factor, fit.work
-    dim = len(factor)
+def regress(fit: Regression, x: Vector, y: float) -> tuple[float, float]:
+    """Take in a row. Returns c (y - its prediction) and c = (1 + its leverage)^-1/2.
+
+    If x leaves the span of the ridge and the earlier rows, c is 0, and neither sum grows.
+    """
+    work, dim = fit.work, len(fit.factor)
     for j in range(dim):
         work[j] = x[j]
-    # The rotations leave c (y - prediction) in place of y, and their cosines' product c = (1 + leverage)^-1/2 after it.
-    work[dim], work[dim + 1] = y, 1.0
-    insert(factor, work)
-    for j in range(dim):
-        factor[j, dim + 1] = 0.0
-    if work[dim + 1] == 0.0:
-        return False
-    add(fit.squares, work[dim] * work[dim])
-    add(fit.log_det, -2 * math.log(work[dim + 1]))
-    return True
+    work[dim] = y
+    cosine = insert(fit.factor, work)
+    if cosine != 0.0:
+        add(fit.squares, work[dim] * work[dim])
+        add(fit.log_det, log_det_gain(cosine))
+    return work[dim], cosine

@@ -7,15 +7,19 @@ import math
 
 from fastcs._math.linalg import combine, fill, rotate
 from fastcs._math.tolerances import RANK_TOLERANCE
-from fastcs._numba import Matrix, Vector, kernel
+from fastcs._numba import Matrix, Vector, inline, kernel
+from fastcs._numba.compiler import AnyMatrix
 from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, iota, load, row, splat, store, total, where
 
 
 @kernel
-def _blur(R: Matrix, k: int) -> float:
-    """How far rounding R's columns could move x.n, for |R^-T x| = 1 and the null vector n of the missing pivot k."""
-    null, result = row(R, k), 0.0  # the empty row is borrowed
+def _blur(R: AnyMatrix, k: int, null: Vector) -> float:
+    """How far rounding R's columns could move x.n, for |R^-T x| = 1 and the null vector n of the missing pivot k.
+
+    It borrows the first k entries of `null`, and leaves zeros there.
+    """
+    result = 0.0
     for j in range(k - 1, -1, -1):
         value, size = R[j, k], 0.0
         for i in range(j + 1, k):
@@ -30,21 +34,58 @@ def _blur(R: Matrix, k: int) -> float:
 
 
 @kernel
-def insert(R: Matrix, x: Vector) -> None:
-    """R^T R += x x^T, the rank-one Cholesky update. Overwrites x."""
+def _explained(R: AnyMatrix, k: int, x: Vector) -> bool:
+    """Whether what is left of x at the missing pivot k is rounding error."""
+    size = 0.0
+    for i in range(k):
+        size += abs(R[i, k])
+    excess = abs(x[k]) - RANK_TOLERANCE * size - 1e-150  # smaller entries underflow when squared
+    return excess <= 0 or excess <= _blur(R, k, x)
+
+
+@inline
+def _rotation(R: AnyMatrix, k: int, x: Vector) -> tuple[float, float]:
+    """The cosine and sine that fold x[k] into pivot k, or zeros if none is needed. Overwrites x[:k]."""
+    pivot, entry = R[k, k], x[k]
+    if pivot == 0.0 and _explained(R, k, x):
+        return 0.0, 0.0
+    inverse = 1 / math.sqrt(pivot * pivot + entry * entry)
+    return pivot * inverse, entry * inverse
+
+
+@kernel
+def insert(R: Matrix, x: Vector) -> float:
+    """R^T R += x x^T, the rank-one Cholesky update. Overwrites x. Columns past the square are carried along.
+
+    Returns the product of the rotations' cosines. That is (1 + x^T (R^T R)^+ x)^-1/2, or 0 if x raises the rank.
+    """
+    product = 1.0
     for k in range(len(R)):
-        pivot, entry = R[k, k], x[k]
-        if pivot == 0.0:
-            size = 0.0
-            for i in range(k):
-                size += abs(R[i, k])
-            excess = abs(entry) - RANK_TOLERANCE * size - 1e-150  # smaller entries underflow when squared
-            if excess <= 0 or excess <= _blur(R, k):
-                x[k] = 0.0
-                continue
-        inverse = 1 / math.sqrt(pivot * pivot + entry * entry)
-        rotate(row(R, k), x, pivot * inverse, entry * inverse)
+        cosine, sine = _rotation(R, k, x)
+        if cosine != 0.0 or sine != 0.0:
+            rotate(row(R, k), x, cosine, sine)
+            product *= cosine
         x[k] = 0.0
+    return product
+
+
+@kernel
+def insert_strided(R: AnyMatrix, x: Vector) -> float:
+    """`insert` for an unpadded R of any layout and signs, which it does not touch below the diagonal."""
+    product = 1.0
+    for k in range(len(R)):
+        cosine, sine = _rotation(R, k, x)
+        if cosine != 0.0 or sine != 0.0:
+            for j in range(k, len(R)):
+                R[k, j], x[j] = cosine * R[k, j] + sine * x[j], cosine * x[j] - sine * R[k, j]
+            product *= abs(cosine)
+    return product
+
+
+@inline
+def log_det_gain(product: float) -> float:
+    """The change in log det(R^T R), from what `insert` returned."""
+    return 0.0 - 2 * math.log(product)
 
 
 @kernel
@@ -112,7 +153,7 @@ def whiten(out: Vector, R: Matrix, x: Vector) -> bool:
             for i in range(k):
                 length, size = length + out[i] * out[i], size + R[i, k] * R[i, k]
             excess = abs(out[k]) - RANK_TOLERANCE * (abs(x[k]) + math.sqrt(length) * math.sqrt(size))
-            spanned = spanned and (excess <= 0 or excess <= math.sqrt(length) * _blur(R, k))
+            spanned = spanned and (excess <= 0 or excess <= math.sqrt(length) * _blur(R, k, row(R, k)))
             out[k] = 0.0
     return spanned
 
@@ -137,9 +178,9 @@ def unwhiten(out: Vector, R: Matrix, z: Vector) -> None:
 
 
 @kernel
-def log_determinant(R: Matrix) -> float:
+def log_determinant(R: AnyMatrix) -> float:
     """log det(R^T R)."""
     result = 0.0
     for k in range(len(R)):
-        result += 2 * math.log(R[k, k])
+        result += 2 * math.log(abs(R[k, k]))
     return result

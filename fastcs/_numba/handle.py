@@ -154,8 +154,12 @@ def _is_real(kind: Any) -> bool:
     return isinstance(kind, types.Integer | types.Float | types.Boolean)
 
 
+def _is_float64(kind: Any) -> bool:
+    return isinstance(kind, types.Array) and kind.dtype == types.float64 and kind.aligned
+
+
 def _is_dense(kind: Any) -> bool:
-    return isinstance(kind, types.Array) and kind.dtype == types.float64 and kind.layout == "C" and kind.aligned
+    return _is_float64(kind) and kind.layout == "C"
 
 
 def dense(name: str, value: Any) -> Any:
@@ -191,8 +195,9 @@ def _compiled_writable(name: Any, value: Any) -> Callable[..., Any]:
 
 
 def shaped(name: str, value: Any, axes: int) -> Any:
-    """As `dense`, with this many axes, and typed so that a kernel may be called with it."""
-    result = dense(name, value)
+    """As `dense`, with this many axes, but a float64 array keeps its layout. A kernel may be called with the result."""
+    kept = type(value) is np.ndarray and value.dtype == np.float64 and value.ndim and value.flags.aligned
+    result = value if kept else dense(name, value)
     if result.ndim != axes:
         raise TypeError(f"{name} must be {_SHAPES[axes]}")
     return result
@@ -213,4 +218,6 @@ def _compiled_shaped(name: Any, value: Any, axes: Any) -> Callable[..., Any] | N
         return None
     if getattr(value, "ndim", 0) != axes.literal_value:
         raise TypingError(f"{name.literal_value} must be {_SHAPES[axes.literal_value]}")
+    if _is_float64(value):
+        return lambda name, value, axes: _unprotected(value)
     return lambda name, value, axes: _unprotected(dense(name, value))

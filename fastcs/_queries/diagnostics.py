@@ -1,10 +1,12 @@
 """What a fit says about its own data: noise beyond the family's, and sorted rows."""
 
+import inspect
 import math
+import warnings
 
 import numpy as np
 
-from fastcs._numba import inline, kernel
+from fastcs._numba import inline
 from fastcs._sets.gaussian import GaussianRegion
 from fastcs._sets.likelihood import LikelihoodRegion
 from fastcs._sets.region import Region
@@ -22,24 +24,27 @@ SORTED = "the rows seem to be sorted by their outcome, which voids the guarantee
 
 
 class ModelWarning(UserWarning):
-    """The data do not look like the model, so its sets may be too narrow."""
+    """The data do not look like the model, so its sets may be too narrow.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="error", category=fastcs.ModelWarning):  # raise it instead
+    ...     bounds = fastcs.ConfidenceSequence(fastcs.Logistic(), dim=2).interval()
+    """
+
+
+def warn(message: str, category: type[Warning] = ModelWarning) -> None:
+    """Warn at the line that called the package."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("fastcs."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 @inline
-def needs_review(region: Region, checked: int) -> bool:
-    """Whether a doubt is known, or the rows have grown enough since the `checked` ones to look for others."""
-    return region.unsettled > 0 or region.contradicted or region.stream.n > RECHECK * checked
-
-
-@inline
-def _one_way(stream: Stream) -> bool:
+def one_way(stream: Stream) -> bool:
     return stream.n >= 30 and min(stream.rises, stream.falls) == 0 and stream.rises + stream.falls >= 3
-
-
-@kernel
-def may_warn(region: Region, checked: int) -> bool:
-    """A quick test that spares most queries all the others."""
-    return needs_review(region, checked) or _one_way(region.stream)
 
 
 def overdispersion(family: Family, region: Region) -> str | None:
@@ -77,7 +82,7 @@ def is_sorted(family: Family, region: Region) -> bool:
     A Bayesian forecaster's total loss does not depend on the order, so it cannot notice this itself.
     """
     stream = region.stream
-    if not _one_way(stream):
+    if not one_way(stream):
         return False
     if isinstance(region, GaussianRegion):
         noise = abs(region.moments.factor[-1, stream.dim]) / math.sqrt(stream.n)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastcs._math.linalg import in_ball
-from fastcs._queries.answers import TOLERANCE
+from fastcs._queries.queries import TOLERANCE
 from fastcs._sets.region import Region
 
 _LEAST, _MOST = 1e-6, 745.0  # exp(-745) is the least positive double

@@ -82,7 +82,7 @@ class GaussianRegion(Region):
             self.rank += top[i, i] != 0
         unwhiten(self.estimate, top, self.estimate)
         self.unit = moments.variance if moments.variance > 0 else (residual + 1e-20 * size + 1e-100) / max(n, 1)
-        floor = residual
+        floor, self.flat = residual, self.rank < dim
         self.trimmed = dot(self.estimate, self.estimate) > moments.ball**2
         if self.trimmed:
             self.use_cut()
@@ -167,6 +167,18 @@ class GaussianRegion(Region):
                 else:
                     low[i] = 0.0 - self.bound(row(directions, i), -1.0, tol)
                     high[i] = self.bound(row(directions, i), 1.0, tol)
+
+    @method
+    def row_span(self, R: Matrix, squares: Vector) -> None:
+        for j in range(len(R)):
+            squares[j] = 0.0
+            for i in range(len(R)):
+                R[i, j] = self.top[i, j]
+                squares[j] += R[i, j] ** 2
+
+    @method
+    def reset(self) -> None:
+        self.cut_rows = -1
 
     @method
     def loss(self, theta: Vector) -> float:

@@ -10,6 +10,7 @@ from fastcs._loss.scan import Scan
 from fastcs._math.linalg import copy, copy_root, dot, fill, inverse_trace, trace
 from fastcs._math.tolerances import SWEEP_TOLERANCE
 from fastcs._numba import Matrix, State, Tensor, Vector, method
+from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, row, zeros
 from fastcs._sets.level_set import LevelSet
 from fastcs._sets.region import Region
@@ -94,7 +95,6 @@ class LikelihoodRegion(Region):
     sweeping: bool
     direction: Vector
     plain: Scan  # in the user's coordinates
-    flat: bool  # whether there may be directions that no row spans
     span: Enclosure
 
     def __init__(self, record: LikelihoodStream) -> None:
@@ -195,6 +195,23 @@ class LikelihoodRegion(Region):
                 value = self.sweep.bounds[lane] if sweeping else math.nan
                 value = self.bound(row(directions, i), sign, tol) if math.isnan(value) else value
                 (high if lane % 2 else low)[i] = 0.0 + sign * value
+
+    @method
+    def row_span(self, R: Matrix, squares: Vector) -> None:
+        self.span.update()
+        blocks, dim = self.span.history.blocks, len(R)
+        for j in range(dim):
+            squares[j], self.work = 0.0, poll(self.work + 8 * self.span.history.size)
+            for i in range(self.span.history.size):
+                squares[j] += blocks[i // BLOCK, dim + 1, i % BLOCK] * blocks[i // BLOCK, j, i % BLOCK] ** 2
+            for i in range(dim):
+                R[i, j] = self.span.factor[i, j]
+
+    @method
+    def reset(self) -> None:
+        self.span.reset()
+        self.set.solver.coordinates.reset()
+        self.main.n = -1
 
     @method
     def loss(self, theta: Vector) -> float:

@@ -17,6 +17,7 @@ class Region(State):
     floor: float  # the loss at the estimate
     level: float  # an upper bound on the set's level
     separated: bool  # known only after a fit with tol = 0
+    flat: bool  # whether there may be directions that no row spans
     contradicted: bool  # the rule's own level fell below inf L, which is evidence at level delta against the model
     unsettled: int  # counts solves that did not converge; their bounds still err outwards
     heading: Vector
@@ -45,6 +46,14 @@ class Region(State):
     @method
     def loss(self, theta: Vector) -> float:
         return 0.0
+
+    @method
+    def row_span(self, R: Matrix, squares: Vector) -> None:
+        """Fill in a triangular R whose rows span what the data's do, and each column's sum of squares in the data."""
+
+    @method
+    def reset(self) -> None:
+        """Forget all that came from the rows, after `Stream.reset`."""
 
     @method
     def bound(self, x: Vector, sign: float, tol: float) -> float:

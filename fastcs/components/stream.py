@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from fastcs._numba import inline
+from fastcs._numba import inline, method
 from fastcs.components.learner import Learner
 from fastcs.components.threshold import Threshold
 
@@ -19,6 +19,16 @@ class Stream(Learner):
     rises: int
     falls: int
     travel: float
+
+    @method
+    def reset(self) -> None:
+        """Forget the rows, but keep their memory. Only for a threshold that keeps nothing of them."""
+
+
+@inline
+def uncount_rows(stream: Stream) -> None:
+    stream.n = stream.rises = stream.falls = 0
+    stream.offset = stream.previous = stream.travel = 0.0
 
 
 @inline

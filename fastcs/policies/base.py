@@ -1,6 +1,5 @@
 """What every policy provides."""
 
-import warnings
 from typing import Any, overload
 
 import numpy as np
@@ -8,25 +7,55 @@ from numpy.typing import ArrayLike
 
 from fastcs import _checks
 from fastcs._learner import FLOAT, Updatable
-from fastcs._numba import kernel
+from fastcs._math.linalg import fill
+from fastcs._numba import State, Vector, interpret, kernel, method
 from fastcs._numba.compiler import AnyMatrix, bind
 from fastcs._numba.lanes import zeros
 from fastcs._numba.lock import Mutex, locked
+from fastcs._queries.diagnostics import warn
+from fastcs._queries.faults import RowChecks
 from fastcs.arms.base import ArmSet
 from fastcs.arms.infinite import Infinite
 from fastcs.components.agent import Agent
 from fastcs.families import Family
 
 
+class Chooser(State):
+    """An agent's choices with their errors and warnings, for `Policy.select` and `fastcs.jit`."""
+
+    agent: Agent
+    checks: RowChecks
+    arm: Vector
+
+    def __init__(self, agent: Agent, checks: RowChecks) -> None:
+        self.agent, self.checks, self.arm = agent, checks, zeros(agent.dim)
+
+    def warn(self) -> None:
+        self.agent.unsettled = 0
+        warn("a solve did not converge, so this choice may not be exact", RuntimeWarning)
+
+    @method
+    def select(self, arms: AnyMatrix) -> int:
+        choice = self.agent.choose(arms)
+        if choice < 0:
+            self.checks.refuse_arms(arms)
+        if self.agent.unsettled:
+            interpret(self, "warn")
+        return choice
+
+    @method
+    def select_vector(self, solid: bool, out: Vector) -> None:
+        fill(self.arm, 0.0)
+        self.agent.select_vector(solid, self.arm)
+        for j in range(len(out)):
+            out[j] = self.arm[j]
+        if self.agent.unsettled:
+            interpret(self, "warn")
+
+
 @kernel
-def _choose(mutex: Mutex, agent: Agent, arms: AnyMatrix) -> tuple[int, bool]:
-    return locked(mutex, agent.choose, arms), agent.unsettled > 0
-
-
-def warn_of_choice(agent: Agent) -> None:
-    """Report the agent's unsettled choices once, at the line that called this function's caller."""
-    agent.unsettled = 0
-    warnings.warn("a solve did not converge, so this choice may not be exact", RuntimeWarning, 3)
+def _choose(mutex: Mutex, chooser: Chooser, arms: AnyMatrix) -> int:
+    return locked(mutex, chooser.select, arms)
 
 
 class Policy(Updatable):
@@ -39,39 +68,42 @@ class Policy(Updatable):
     ) -> None:
         """`settings` are the subclass's own arguments, by name and already checked."""
         super().__init__(family, agent, partner)
-        self._agent, self._choose, self._arguments = agent, bind(_choose, self._lock, agent), settings
+        self._agent, self._chooser, self._arguments = agent, Chooser(agent, self._checks), settings
+        self._choose = bind(_choose, self._lock, self._chooser)
 
     @overload
     def select(self, arms: Infinite) -> np.ndarray: ...
     @overload
     def select(self, arms: ArrayLike) -> int: ...
     def select(self, arms: Any) -> Any:
-        """The index of the row of `arms` to play; identical arms go to the lowest index.
+        """The arm to play. Identical arms go to the lowest index.
 
-        Given `arms.Ball()` or `arms.Sphere()`, the vector to play.
+        Parameters
+        ----------
+        arms : (count, dim) array or table, `arms.Ball()` or `arms.Sphere()`
+
+        Returns
+        -------
+        int, or (dim,) array
+            The index of a row; or for the ball or the sphere, the vector.
+
+        Examples
+        --------
+        >>> fastcs.policies.Optimistic(cs).select([[1, 0], [0, 1]])
+        1
         """
-        plain = type(arms) is np.ndarray and arms.dtype is FLOAT and arms.ndim == 2
-        choice, doubtful = self._choose(arms) if plain else (-1, False)
-        if choice >= 0 and not doubtful:
-            return choice
+        if type(arms) is np.ndarray and arms.dtype is FLOAT and arms.ndim == 2:
+            return self._choose(arms)
         with self._lock:
-            choice = self._select_any(arms) if choice < 0 else choice
-            if self._agent.unsettled:
-                warn_of_choice(self._agent)
-            return choice
-
-    def _select_any(self, arms: Any) -> int | np.ndarray:
-        if isinstance(arms, Infinite):
-            vector = zeros(self.dim)
-            self._agent.select_vector(arms.solid, vector)
-            return vector[: self.dim]
-        if isinstance(arms, ArmSet | type):
-            raise TypeError(f"arms must be a matrix with one arm a row, arms.Ball() or arms.Sphere(), not {arms}")
-        rows = _checks.array("arms", arms, self._columns)
-        if rows.ndim != 2 or rows.shape[1] != self.dim or not len(rows):
-            raise ValueError(f"arms must have shape (at least 1, dim={self.dim}), not {rows.shape}")
-        self._check_rows("arms", rows)
-        return self._agent.choose(rows)
+            if isinstance(arms, Infinite):
+                self._chooser.select_vector(arms.solid, vector := np.empty(self.dim))
+                return vector
+            if isinstance(arms, ArmSet | type):
+                raise TypeError(f"arms must be a matrix with one arm a row, arms.Ball() or arms.Sphere(), not {arms}")
+            rows = _checks.array("arms", arms, self._columns)
+            if rows.ndim != 2:
+                raise ValueError(f"arms must have shape (at least 1, dim={self.dim}), not {rows.shape}")
+            return self._choose(rows)
 
     def _watch(self, theta: np.ndarray) -> None:
         """Make `Agent.covers` test this parameter from now on."""

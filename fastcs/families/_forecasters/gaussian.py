@@ -76,10 +76,12 @@ class FlatPrior(Threshold):
 
 
 @inline
-def _flat_step(state: FlatPrior, seen: Observation) -> None:
+def _flat_step(state: FlatPrior, seen: Observation) -> tuple[float, float]:
+    """Returns what `regress` does."""
     x, y = seen.x, seen.y
     error = y - state.mean
-    if not regress(state.fit, x, y):
+    residual, cosine = regress(state.fit, x, y)
+    if cosine == 0:
         if state.rank == 0:
             state.first = error * error
         else:
@@ -88,6 +90,7 @@ def _flat_step(state: FlatPrior, seen: Observation) -> None:
     state.rows += 1
     state.mean += error / state.rows
     state.scatter += error * (y - state.mean)
+    return residual, cosine
 
 
 @kernel
@@ -115,10 +118,9 @@ class UnknownSigma(FlatPrior):
     @method
     def observe(self, seen: Observation) -> None:
         refresh(self.spread)
-        _flat_step(self, seen)
-        work, dim = self.fit.work, len(self.fit.factor)
-        note(self.spread, seen.x, 1.0, work[dim] ** 2, work[dim + 1] ** 2)
-        if work[dim + 1] > 0:
+        residual, cosine = _flat_step(self, seen)
+        note(self.spread, seen.x, 1.0, residual**2, cosine**2)
+        if cosine > 0:
             self.varied, self.previous = self.varied or (self.rows > self.rank + 1 and seen.y != self.previous), seen.y
 
     @method
