@@ -186,6 +186,17 @@ def test_other_tables_leave_no_trace_and_call_no_python_once_there_is_room(famil
         assert python_calls(work, X, y, x) <= {"_typeof", "check"}  # Numba types the arguments; `check` hears Ctrl-C
 
 
+@pytest.mark.parametrize("family", [Gaussian(1.0), Multinomial(3)], ids=str)
+@pytest.mark.parametrize(("dim", "rank"), [(2, 1), (7, 5), (8, 1), (19, 6)])
+def test_of_many_minimisers_the_mle_is_the_least_after_scaling_the_columns(family, dim, rank):
+    rng = np.random.default_rng(dim)
+    X = rng.normal(size=(200, rank)) @ rng.normal(size=(rank, dim)) * 10 ** rng.uniform(-1, 1, dim)
+    theta = kernels.mle(kernels.Workspace(family, dim=dim), X, rng.integers(3, size=200))[0].reshape(-1, dim)
+    scale = np.linalg.norm(X, axis=0)
+    np.testing.assert_allclose(theta, np.linalg.lstsq(X / scale, X @ theta.T, rcond=1e-10)[0].T / scale, atol=1e-9)
+    assert abs(theta).max() > 1e-4
+
+
 def test_statuses(run):
     work, X, y = kernels.Workspace(Logistic(), dim=1), np.array([[-2.0], [-1], [1], [2]]), np.array([0.0, 0, 1, 1])
     theta, loss, status = run("mle", work, X, y)
