@@ -1,6 +1,9 @@
 """What a fit says about its own data: noise beyond the family's, and sorted rows."""
 
-from fastcs._numba import inline, kernel
+import inspect
+import warnings
+
+from fastcs._numba import inline
 from fastcs._sets.region import Region
 from fastcs.components.stream import Stream
 from fastcs.families import Family
@@ -15,24 +18,27 @@ SORTED = "the rows seem to be sorted by their outcome, which voids the guarantee
 
 
 class ModelWarning(UserWarning):
-    """The data do not look like the model, so its sets may be too narrow."""
+    """The data do not look like the model, so its sets may be too narrow.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="error", category=fastcs.ModelWarning):  # raise it instead
+    ...     bounds = fastcs.ConfidenceSequence(fastcs.Logistic(), dim=2).interval()
+    """
+
+
+def warn(message: str, category: type[Warning] = ModelWarning) -> None:
+    """Warn at the line that called the package."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("fastcs."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 @inline
-def needs_review(region: Region, checked: int) -> bool:
-    """Whether a doubt is known, or the rows have grown enough since the `checked` ones to look for others."""
-    return region.unsettled > 0 or region.contradicted or region.stream.n > RECHECK * checked
-
-
-@inline
-def _one_way(stream: Stream) -> bool:
+def one_way(stream: Stream) -> bool:
     return stream.n >= 30 and min(stream.rises, stream.falls) == 0 and stream.rises + stream.falls >= 3
-
-
-@kernel
-def may_warn(region: Region, checked: int) -> bool:
-    """A quick test that spares most queries all the others."""
-    return needs_review(region, checked) or _one_way(region.stream)
 
 
 def overdispersion(family: Family, region: Region) -> str | None:
@@ -49,4 +55,4 @@ def is_sorted(family: Family, region: Region) -> bool:
     A Bayesian forecaster's total loss does not depend on the order, so it cannot notice this itself.
     """
     stream = region.stream
-    return _one_way(stream) and stream.travel / stream.n < 0.5 * family._noise(region)
+    return one_way(stream) and stream.travel / stream.n < 0.5 * family._noise(region)

@@ -4,12 +4,13 @@ import math
 
 from fastcs._loss.coordinates import Coordinates
 from fastcs._loss.enclosure import Enclosure
-from fastcs._loss.history import LikelihoodStream
+from fastcs._loss.history import BLOCK, LikelihoodStream
 from fastcs._loss.quadratic import Quadratic
 from fastcs._loss.scan import Scan
 from fastcs._math.linalg import copy, copy_root, dot, fill, inverse_trace, trace
 from fastcs._math.tolerances import SWEEP_TOLERANCE
 from fastcs._numba import Matrix, Tensor, Vector, method
+from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, row, zeros
 from fastcs._sets.fit import Fit
 from fastcs._sets.level_set import LevelSet
@@ -32,7 +33,6 @@ class LikelihoodRegion(Region):
     sweeping: bool
     direction: Vector
     plain: Scan  # in the user's coordinates
-    flat: bool  # whether there may be directions that no row spans
     span: Enclosure
 
     def __init__(self, record: LikelihoodStream) -> None:
@@ -105,20 +105,16 @@ class LikelihoodRegion(Region):
 
     @method
     def intervals(self, directions: Matrix, tol: float, low: Vector, high: Vector) -> None:
-        sweeping, coordinates, last = (
-            self.sweeping and tol >= SWEEP_TOLERANCE,
-            self.set.likelihood.coordinates,
-            len(directions) - 1,
-        )
+        sweeping, last = self.sweeping and tol >= SWEEP_TOLERANCE, len(directions) - 1
+        coordinates = self.set.likelihood.coordinates
         for first in range(0, len(directions), WIDTH // 2):
             if sweeping:
                 raw = self.sweep.steps if coordinates.whitened else self.sweep.x
                 for lane in range(0, WIDTH, 2):
                     for j in range(directions.shape[1]):
                         self.heading[j] = directions[min(first + lane // 2, last), j]
-                    sign = (
-                        1.0 if coordinates.complete or coordinates.direction(self.direction, self.heading) else math.nan
-                    )
+                    spanned = coordinates.complete or coordinates.direction(self.direction, self.heading)
+                    sign = 1.0 if spanned else math.nan
                     for j in range(directions.shape[1]):
                         raw[j, lane], raw[j, lane + 1] = -sign * self.heading[j], sign * self.heading[j]
                 if coordinates.whitened:
@@ -129,6 +125,23 @@ class LikelihoodRegion(Region):
                 value = self.sweep.bounds[lane] if sweeping else math.nan
                 value = self.bound(row(directions, i), sign, tol) if math.isnan(value) else value
                 (high if lane % 2 else low)[i] = 0.0 + sign * value
+
+    @method
+    def row_span(self, R: Matrix, squares: Vector) -> None:
+        self.span.update()
+        blocks, dim = self.span.history.blocks, len(R)
+        for j in range(dim):
+            squares[j], self.work = 0.0, poll(self.work + 8 * self.span.history.size)
+            for i in range(self.span.history.size):
+                squares[j] += blocks[i // BLOCK, dim + 1, i % BLOCK] * blocks[i // BLOCK, j, i % BLOCK] ** 2
+            for i in range(dim):
+                R[i, j] = self.span.factor[i, j]
+
+    @method
+    def reset(self) -> None:
+        self.span.reset()
+        self.set.likelihood.coordinates.reset()
+        self.main.n = -1
 
     @method
     def loss(self, theta: Vector) -> float:
