@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from fastcs import _sources, arms, jit, kernels, plot, policies, rules  # noqa: F401 (it reads the code first)
 from fastcs._queries.diagnostics import ModelWarning
+from fastcs._saving.objects import _rebuild  # noqa: F401 (pickles name it here)
 from fastcs.compilation import precompile
 from fastcs.families import Gaussian, Logistic, Multinomial, Poisson
 from fastcs.sequence import ConfidenceSequence

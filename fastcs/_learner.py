@@ -11,10 +11,11 @@ from fastcs._chunks import chunks
 from fastcs._io.batch import Batch, pieces
 from fastcs._io.tables import are_names, read
 from fastcs._math.tolerances import LARGEST_ENTRY
-from fastcs._numba import State, kernel
+from fastcs._numba import Schema, State, kernel
 from fastcs._numba.compiler import AnyVector, bind
 from fastcs._numba.lock import Mutex, Reading, locked
-from fastcs._persistent import Contents, export, restore
+from fastcs._saving import states
+from fastcs._saving.objects import Contents
 from fastcs.components.learner import Learner, acceptable_row
 from fastcs.families import Family
 
@@ -30,6 +31,8 @@ def _update_one(mutex: Mutex, learner: Learner, x: AnyVector, y: float) -> bool:
 
 class Updatable(storage.Savable):
     """Base of confidence sequences and policies. Threads that share one take turns."""
+
+    _keeps_working = True  # whether it needs more than its schema to go on to the last bit
 
     def __init__(self, family: Family, learner: Learner, partner: "Updatable | None" = None) -> None:
         """An object that updates a `partner` shares its lock and its column names."""
@@ -72,19 +75,25 @@ class Updatable(storage.Savable):
             self._columns[:] = batch.columns
             self._extend(batch, 0, batch.size)
 
+    def _schema(self) -> Schema:
+        """The states with lasting data, by the prefix of their keys."""
+        return {"": self._learner}
+
     def _shared(self) -> list[State]:
         """The states below the learner that belong to an object in the settings, which saves them itself."""
         return []
 
     def _contents(self) -> Contents:
         with Reading(self._lock):
-            contents = export(self._learner, self._shared())
-            contents.lasting["names.columns"] = np.array(self._columns, str)
+            contents = states.read(self._schema(), self._learner, self._shared(), self._keeps_working)
+            contents.lasting["columns"] = np.array(self._columns, str)
             return contents
 
     def _restore(self, contents: Contents) -> None:
-        self._columns[:] = contents.lasting["names.columns"].tolist()
-        restore(self._learner, contents, self._shared())
+        lasting = dict(contents.lasting)
+        columns = states.take(lasting, "columns", np.array([], str))
+        states.write(Contents(lasting, contents.working), self._schema(), self._learner, self._shared())
+        self._columns[:] = columns.tolist()
 
     def _batch(self, X: Rows, y: Any) -> Batch:
         """Convert and check all the rows of a call, and change nothing."""

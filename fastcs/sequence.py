@@ -19,6 +19,7 @@ from fastcs._numba.lanes import zeros
 from fastcs._queries import diagnostics, p_values
 from fastcs._queries.answers import TOLERANCE, ends, in_set, least_norm, pad
 from fastcs._queries.diagnostics import ModelWarning, may_warn
+from fastcs._saving.objects import Contents
 from fastcs._sets.gaussian import GaussianRegion
 from fastcs._sets.likelihood import LikelihoodRegion
 from fastcs._sets.region import Region
@@ -66,6 +67,8 @@ class ConfidenceSequence(Updatable):
     A parameter or a direction has shape (dim,), or (classes - 1, dim) for the multinomial family.
     """
 
+    _keeps_working = False
+
     def __init__(
         self,
         family: Family,
@@ -103,6 +106,11 @@ class ConfidenceSequence(Updatable):
 
     def _settings(self) -> dict[str, Any]:
         return dict(family=self.family, dim=self.dim, delta=self.delta, norm_bound=self.norm_bound, rule=self.rule)
+
+    def _restore(self, contents: Contents) -> None:
+        super()._restore(contents)
+        if self.n:  # a policy may have been saved between settling the threshold and reading it
+            self._stream.threshold.settle(self.n, self._confidence)
 
     @property
     def delta(self) -> float:

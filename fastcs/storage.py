@@ -1,13 +1,12 @@
 """The file format: an .npz archive of plain arrays, one of which is a JSON header. See docs/scaling.md."""
 
 import contextlib
-import dataclasses
 import errno
-import functools
 import hashlib
 import io
 import json
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -16,13 +15,10 @@ import numpy as np
 from fastcs import _checks
 from fastcs._io.errors import reason
 from fastcs._io.files import atomic
-from fastcs._persistent import Contents, Persistent, sources
-from fastcs.families import Family
-from fastcs.rules.base import Rule
+from fastcs._saving import format1, objects
+from fastcs._saving.objects import FORMAT, Arrays, Contents, Portable
 
-FORMAT = 1
 _PARTS = "lasting", "working"
-Arrays = dict[str, np.ndarray]
 
 
 class NotSavable(TypeError):
@@ -33,8 +29,23 @@ class Damaged(ValueError):
     """Raised for a file that could be read, and does not hold what `save` writes."""
 
 
-class Savable(Persistent):
-    """Base of all that users can save."""
+class Savable(Portable, ABC):
+    """Base of all that users can save. `cls(**settings)` followed by `_restore(contents)` rebuilds one."""
+
+    def _contents(self) -> Contents:
+        """A copy of the state."""
+        return Contents({}, {})
+
+    @abstractmethod
+    def _restore(self, contents: Contents) -> None:
+        """Take on a state. The object is newly constructed."""
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        kind = objects.NAMES.get(type(self), type(self))
+        return objects._rebuild, (FORMAT, kind, self._settings(), *self._contents(), objects.sources())
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self._settings().items())})"
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an .npz file that `fastcs.load` opens, in this release and every later one. It is whole or absent."""
@@ -45,7 +56,7 @@ def save(value: Any, path: str | os.PathLike[str]) -> None:
     """Write one of the package's objects, or a dict of them and of arrays, to exactly this path."""
     arrays: Arrays = {}
     tree = encode(value, arrays)
-    header = {"format": FORMAT, "sources": sources(), "object": tree, "digests": _digests(tree, arrays)}
+    header = {"format": FORMAT, "sources": objects.sources(), "object": tree, "digests": _digests(tree, arrays)}
     with atomic(path) as file:
         np.savez(file, header=np.array(json.dumps(header)), **arrays)  # type: ignore[arg-type]
 
@@ -54,12 +65,12 @@ def load(path: str | os.PathLike[str]) -> Any:
     """Open a file that `save` wrote: a confidence sequence, a policy, a result or a comparison. It runs no pickle."""
     header, arrays = _read(path)
     with _blaming(path, "cannot be opened"):
-        if header["sources"] != sources():
+        if header["sources"] != objects.sources():
             arrays = _part("lasting", arrays)
         found = _digests(header["object"], arrays)
         if any(found[part] != header["digests"][part] for part in _PARTS if part == "lasting" or _part(part, arrays)):
             raise ValueError("it was altered after it was written")
-        return _decode(header["object"], arrays)
+        return _decode(header["object"], arrays, header["format"])
 
 
 def _read(path: str | os.PathLike[str]) -> tuple[Any, Arrays]:
@@ -127,19 +138,6 @@ def _blaming(path: Any, fault: str, but: tuple[type[Exception], ...] = (MemoryEr
         raise Damaged(f"{path} {fault}: {reason(error)}") from error
 
 
-@functools.cache
-def _registry() -> dict[str, type]:
-    """The classes that a file may name: the package's own, under names that outlive any move between modules."""
-    found = {}
-    for kind, base in {"": Savable, "families.": Family, "rules.": Rule}.items():
-        classes: list[type] = [base]
-        for cls in classes:
-            classes += cls.__subclasses__()
-            if cls.__module__.startswith("fastcs.") and not cls.__name__.startswith("_"):
-                found[kind + cls.__name__] = cls
-    return found
-
-
 def encode(value: Any, arrays: Arrays) -> Any:
     """A JSON tree for a value. Its arrays are added to `arrays`, under names that the tree gives."""
     if value is None or isinstance(value, bool | int | float | str):
@@ -153,52 +151,33 @@ def encode(value: Any, arrays: Arrays) -> Any:
         return {type(value).__name__: [encode(item, arrays) for item in value]}
     if type(value) is dict and all(isinstance(key, str) for key in value):
         return {"dict": {key: encode(item, arrays) for key, item in value.items()}}
-    kind = next((name for name, cls in _registry().items() if cls is type(value)), None)
-    if kind is None:
+    if (kind := objects.NAMES.get(type(value))) is None:
         raise NotSavable(f"save writes only fastcs's own objects, and {value!r} is a plug-in: use pickle instead")
     node: dict[str, Any] = {"class": kind}
-    if isinstance(value, Persistent):
+    if isinstance(value, Savable):
         node["state"] = label = f"{kind}-{len(arrays)}"
         for part, contents in zip(_PARTS, value._contents(), strict=True):
             arrays |= {f"{part}/{label}/{name}": array for name, array in contents.items()}
-    return node | {"settings": {name: encode(item, arrays) for name, item in settings(value).items()}}
+    return node | {"settings": {name: encode(item, arrays) for name, item in value._settings().items()}}
 
 
-def settings(value: Any) -> dict[str, Any]:
-    """The constructor's arguments for a persistent object or a dataclass."""
-    if isinstance(value, Persistent):
-        return value._settings()
-    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
-
-
-def _decode(node: Any, arrays: Arrays) -> Any:
+def _decode(node: Any, arrays: Arrays, version: int) -> Any:
     match node:
         case {"array": name}:
             return arrays[name]
         case {"list": items}:
-            return [_decode(item, arrays) for item in items]
+            return [_decode(item, arrays, version) for item in items]
         case {"tuple": items}:
-            return tuple(_decode(item, arrays) for item in items)
+            return tuple(_decode(item, arrays, version) for item in items)
         case {"dict": items}:
-            return {key: _decode(item, arrays) for key, item in items.items()}
+            return {key: _decode(item, arrays, version) for key, item in items.items()}
         case {"class": kind, "settings": items}:
-            if kind not in _registry():
-                raise ValueError(f"this release has no {kind}")
-            value = _registry()[kind](**{name: _decode(item, arrays) for name, item in items.items()})
-            if isinstance(value, Persistent):
-                _restore(value, Contents(*(_below(f"{part}/{node['state']}/", arrays) for part in _PARTS)))
+            value = objects.construct(version, kind, _decode({"dict": items}, arrays, version))
+            if isinstance(value, Savable):
+                contents = Contents(*(_below(f"{part}/{node['state']}/", arrays) for part in _PARTS))
+                value._restore(format1.upgrade(value, contents) if version == 1 else contents)
             return value
     return node
-
-
-def _restore(value: Persistent, contents: Contents) -> None:
-    """Restore an object, once the arrays are seen to be of the kinds that a new one has."""
-    fresh = value._contents()
-    expected = fresh.lasting | fresh.working
-    for name, array in (contents.lasting | contents.working).items():
-        if name not in expected or (array.dtype.kind, array.ndim) != (expected[name].dtype.kind, expected[name].ndim):
-            raise ValueError(f"{type(value).__name__} has no field {name} of type {array.dtype}{list(array.shape)}")
-    value._restore(contents)
 
 
 def _below(prefix: str, arrays: Arrays) -> Arrays:

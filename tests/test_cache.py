@@ -47,11 +47,11 @@ def test_reloaded_code_is_not_kept_under_the_stamp_of_the_original(site):
 
 HASHES = """
 import numba, types
-from fastcs import _persistent
+from fastcs._saving import objects
 from fastcs import jit
 from fastcs._numba import handle
 {edit}
-answer = _persistent.sources(), handle._handle_type(jit.Handle, handle.Port).name
+answer = objects.sources(), handle._handle_type(jit.Handle, handle.Port).name
 """
 
 

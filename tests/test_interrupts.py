@@ -86,7 +86,7 @@ def assert_free(owner):
 def assert_same_state(one, other, rtol=0.0):
     mine, theirs = one._contents().lasting, other._contents().lasting
     assert mine.keys() == theirs.keys()
-    for name in mine.keys() - {"names.columns"}:
+    for name in mine.keys() - {"columns"}:
         np.testing.assert_allclose(mine[name], theirs[name], rtol=rtol, atol=rtol, err_msg=name)
 
 

@@ -18,7 +18,6 @@ LAYERS = [
     "policies",
     "arms",
     "sequence _learner _queries",
-    "storage _persistent",
     "rules",
     "families",
     "_sets",
@@ -26,6 +25,7 @@ LAYERS = [
     "_loss",
     "components",
     "_math",
+    "storage _saving _persistent",
     "_numba",
     "_checks _chunks _io _sources",
 ]

@@ -15,7 +15,7 @@ from numba.core import event
 
 import fastcs
 from fastcs import arms, policies
-from fastcs._persistent import rebuild
+from fastcs.policies._parts.fits import Schedule, unmark
 from fastcs.simulation.environment import Seeds
 from tests.test_awkward import FORMS, WRONG_OUTCOMES
 
@@ -131,13 +131,18 @@ def test_copies_continue_exactly(case, tmp_path):
 
 
 def test_the_lasting_state_is_enough_to_continue(case):
+    """No two of these arms tie within a tolerance, so all choices agree. A policy that refits rarely refits at once."""
     policy = case.keen()
     case.play(policy, 0, 300)
-    other = rebuild(type(policy), copy.deepcopy(policy._settings()), policy._contents(), "another release")
+    rebuild, (*arguments, _) = policy.__reduce_ex__(4)
+    other = rebuild(*copy.deepcopy(arguments), "another release")
+    for part in policy._agent.parts().values():
+        if isinstance(part, Schedule):
+            unmark(part)
     offers = np.random.default_rng(0).uniform(-0.57, 0.57, (60, 5, 3))
     assert other.n == 300
-    assert np.mean([other.select(offered) == policy.select(offered) for offered in offers]) >= 0.85
-    assert len(case.play(other, 300, 330)) == 30 and other.n == 330
+    assert [other.select(offered) for offered in offers] == [policy.select(offered) for offered in offers]
+    assert case.play(other, 300, 330) == case.play(policy, 300, 330) and other.n == 330
 
 
 def test_the_seed_decides_the_draws(case):

@@ -9,7 +9,7 @@ from scipy import special
 
 from fastcs import Gaussian, Logistic, Multinomial, Poisson, rules
 from fastcs._numba.lanes import zeros
-from fastcs._persistent import Contents, export, restore
+from fastcs._saving import states
 from fastcs.components.observation import Observation
 from fastcs.rules import ewa, ewa_ellipsoid, ofuglb, oful, r2cs, vaw
 from tests.twins import rules as twin
@@ -176,5 +176,5 @@ def test_the_lasting_fields_are_enough_to_resume(rule, family):
     X[:30, 2], X[45:] = 0, X[45:] * (1 if rule.needs_unit_rows(family) else 50)
     for bound in [S] if rule.needs_norm_bound else [S, None]:
         first, second = settled(rule, family, X[:20], y[:20], bound), rule.threshold(family, 3, bound)
-        restore(second, Contents(export(first).lasting, {}))
+        states.write(states.read({"": first}, first, working=False), {"": second}, second)
         assert levels(feed(second, X[20:], y[20:]), 60) == levels(settled(rule, family, X, y, bound), 60)

@@ -20,7 +20,7 @@ from fastcs import (
 )
 from fastcs._math.sums import Sum, add, value
 from fastcs._numba import kernel
-from fastcs._persistent import export, restore
+from fastcs._saving import states
 from fastcs.families._forecasters import logistic
 from fastcs.rules.mixture import prior_scale
 from tests.test_rules import FAMILIES, feed, levels, outcomes, sample, settled
@@ -54,9 +54,9 @@ def least_loss(family, X, y):
 def next_losses(family, bound, X, y, x, candidates):
     """What each candidate outcome of the row x would add to the loss."""
     threshold = settled(MIXTURE, family, X, y, bound, 0.0)
-    before, contents, result = threshold.absolute, export(threshold), []
+    before, contents, result = threshold.absolute, states.read({}, threshold), []
     for outcome in candidates:
-        restore(threshold, contents)
+        states.write(contents, {}, threshold)
         result.append(levels(feed(threshold, x[None], [outcome]), len(y) + 1, 0.0)[0] - before)
     return np.array(result) + [constant(family, [outcome]) for outcome in candidates]
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastcs._math.triangular import insert
-from fastcs._numba import Matrix, Vector, method
+from fastcs._numba import Matrix, Schema, Vector, method
 from fastcs._numba.lanes import zeros
 from fastcs.components.observation import Observation
 from fastcs.components.stream import Stream, count_row
@@ -15,7 +15,6 @@ from fastcs.components.threshold import Threshold
 class GaussianStream(Stream):
     """The stream of a Gaussian sequence. RSS(theta) = |R theta - z|^2 + r^2, where factor = [[R, z], [0, r]]."""
 
-    lasting = (*Stream.lasting, "factor", "size")
     variance: float  # 0 if unknown
     constant: float
     size: float  # sum y^2
@@ -30,6 +29,9 @@ class GaussianStream(Stream):
         if sigma is not None:
             self.variance, self.constant = sigma**2, math.log(2 * math.pi * sigma**2) / 2
             np.fill_diagonal(self.factor[:dim], sigma * math.sqrt(threshold.penalty))
+
+    def schema(self) -> Schema:
+        return super().schema() | self.scalars(outcome_squares="size") | {"factor": self.factor[:, : self.dim + 1]}
 
     @method
     def observe(self, seen: Observation) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcs import _checks
 from fastcs._math.linalg import dot
-from fastcs._numba import Indices, State, Tensor, Vector, inline, interpret, method
+from fastcs._numba import Indices, Schema, State, Tensor, Vector, inline, interpret, method
 from fastcs._numba.lanes import aligned, zeros
 from fastcs.components.loss import Loss
 from fastcs.components.observation import Observation
@@ -27,7 +27,6 @@ class History(State):
     are too many distinct rows; from then on stored rows never change, which the Taylor models rely on.
     """
 
-    lasting = ("X", "y", "counts")
     dim: int
     size: int  # stored rows
     n: int  # observations
@@ -110,22 +109,29 @@ class History(State):
         table = self.blocks[: -(-self.size // BLOCK)].transpose(0, 2, 1).copy().reshape(-1, self.dim + 2)[: self.size]
         return table[:, :-2], table[:, -2], table[:, -1]
 
-    def export(self) -> dict[str, np.ndarray]:
-        fields = {name: value for name, value in super().export().items() if name not in ("blocks", "salt")}
-        return fields | dict(zip(self.lasting, self.rows(), strict=True))
+    def schema(self) -> Schema:
+        X, y, counts = self.rows()
+        recent = self.recent[np.arange(max(self.n - RECENT, 0), self.n) % RECENT]
+        return self.scalars(merging="merging", longest="longest") | {"X": X, "y": y, "counts": counts, "recent": recent}
 
-    def restore(self, values: dict[str, np.ndarray]) -> None:
-        X, y, counts = (values[name] for name in self.lasting)
+    def adopt(self, values: dict[str, np.ndarray]) -> None:
+        X, y, counts, recent = values["X"], values["y"], values["counts"], values["recent"][-RECENT:]
+        if X.shape[1] != self.dim or not len(X) == len(y) == len(counts):
+            raise ValueError(f"the stored rows have the shapes {X.shape}, {y.shape} and {counts.shape}")
         self.blocks = np.zeros((len(X) // BLOCK + 1, self.dim + 2, BLOCK))
-        x = zeros(self.dim)
-        for x[: self.dim], outcome, times in zip(X[:_MERGE_LIMIT], y, counts, strict=False):  # fills the hash table
-            self.add(x, outcome, int(times))
-        if self.size != len(X):
+        if values["merging"]:
+            x = zeros(self.dim)
+            for x[: self.dim], outcome, times in zip(X, y, counts, strict=True):  # which fills the hash table
+                self.add(x, outcome, int(times))
+        else:
             self.merging, self.size, self.n = False, len(X), int(counts.sum())
-            self.longest = float(np.sqrt(np.einsum("ij,ij->i", X, X).max()))
             for j, column in enumerate([*X.T, y, counts]):
                 self.blocks[:, j] = np.pad(column, (0, len(self.blocks) * BLOCK - len(X))).reshape(-1, BLOCK)
-        super().restore({name: value for name, value in values.items() if name not in self.lasting})
+        self.longest, self.recent[:] = values["longest"].item(), -1
+        self.recent[np.arange(self.n - len(recent), self.n) % RECENT] = recent
+
+    def export(self) -> dict[str, np.ndarray]:
+        return {}  # the schema has it all
 
 
 @inline
@@ -147,6 +153,9 @@ class LikelihoodStream(Stream):
     def reserve(self, rows: int) -> None:
         if not self.history.merging:
             self.history.reserve(rows)
+
+    def schema(self) -> Schema:
+        return super().schema() | {"rows/": self.history}
 
     @method
     def observe(self, seen: Observation) -> None:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastcs._math.elementary import log
-from fastcs._numba import Matrix, State, Vector, inline, kernel, method
+from fastcs._numba import Matrix, Schema, State, Vector, inline, kernel, method
 from fastcs._numba.bits import hashed
 from fastcs._numba.lanes import WIDTH, Lanes, first, iota, load, maximum, minimum, splat, sqrt, store, where
 
@@ -13,7 +13,6 @@ from fastcs._numba.lanes import WIDTH, Lanes, first, iota, load, maximum, minimu
 class Random(State):
     """A stream of random numbers. Its methods are named after those of NumPy's `Generator`."""
 
-    lasting = ("outer", "inner", "counter")
     outer: int  # the two halves of the key
     inner: int
     counter: int  # lanes' worth drawn so far
@@ -24,6 +23,9 @@ class Random(State):
     def restart(self, seed: np.random.SeedSequence) -> None:
         self.outer, self.inner = seed.generate_state(2, np.uint64).view(np.int64)
         self.counter = 0
+
+    def schema(self) -> Schema:
+        return self.scalars(outer_key="outer", inner_key="inner", counter="counter")
 
     @method
     def random(self) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcs._math.sums import Sum, add
 from fastcs._math.triangular import insert, whiten
-from fastcs._numba import Matrix, State, Vector, kernel, method
+from fastcs._numba import Matrix, Schema, State, Vector, kernel, method
 from fastcs._numba.lanes import zeros
 
 
@@ -21,7 +21,6 @@ class RunningFit(State):
 class Regression(RunningFit):
     """The fit of y on x with a ridge, which may be 0. G is the sum of x x^T."""
 
-    lasting = ("factor",)
     factor: Matrix  # [R, z, 0], with R^T R = G + ridge I and R^T z = sum y x
     squares: Sum  # min_c [sum (y - x.c)^2 + ridge |c|^2]
     log_det: Sum  # sum log(1 + leverage), which is log det(I + G/ridge)
@@ -31,6 +30,10 @@ class Regression(RunningFit):
         self.factor, self.work = zeros(dim, dim + 2), zeros(dim + 2)
         np.fill_diagonal(self.factor, math.sqrt(ridge))
         self.squares, self.log_det = Sum(), Sum()
+
+    def schema(self) -> Schema:
+        factor = self.factor[:, : len(self.factor) + 1]
+        return {"factor": factor, "squares/": self.squares, "log_det/": self.log_det}
 
     @method
     def whiten(self, out: Vector, x: Vector) -> None:

@@ -1,15 +1,17 @@
 """A compensated sum."""
 
 from fastcs._math.elementary import compensated
-from fastcs._numba import State, inline
+from fastcs._numba import Schema, State, inline
 
 
 class Sum(State):
     """A sum whose rounding error does not grow with the number of terms."""
 
-    lasting = ("rounded", "lost")
     rounded: float
     lost: float
+
+    def schema(self) -> Schema:
+        return self.scalars(sum="rounded", correction="lost")
 
 
 @inline

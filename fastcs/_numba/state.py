@@ -13,7 +13,7 @@ import sys
 import typing
 from collections.abc import Callable, Iterable, Iterator
 from types import MethodType, SimpleNamespace
-from typing import Any, ClassVar, NamedTuple, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from llvmlite import ir
@@ -38,6 +38,7 @@ from fastcs._numba.internals import (
 from fastcs._numba.lanes import address, aligned, compact, primitive, view
 
 _WORD = ir.IntType(64)
+Schema = dict[str, Any]  # of arrays and states: see `State.schema`
 
 
 def _per_class(function: F) -> F:
@@ -177,7 +178,6 @@ class State:
     inherits, and the signature of each compiled method.
     """
 
-    lasting: ClassVar[tuple[str, ...]] = ()  # the fields that every later release must be able to read from a file
     _words: memoryview
     _reals: memoryview
 
@@ -212,6 +212,36 @@ class State:
     def __reduce__(self) -> Any:
         raise TypeError(f"{type(self).__name__} holds addresses; pickle or copy the object that owns it")
 
+    def schema(self) -> Schema:
+        """All that the state has learnt from its rows, under the keys that files and pickles keep for good.
+
+        Each value is a view of an array without its padding, one of `scalars`, or a state, whose own keys follow a key
+        that ends in "/". Saving copies the views, and loading assigns into those of a newly constructed state.
+        """
+        return {}
+
+    def scalars(self, **fields: str) -> Schema:
+        """A view of each of these scalar fields, by its key. A bool shows as the integer 0 or 1."""
+        layout, views = _layout(type(self)).fields, {}
+        for key, name in fields.items():
+            word, kind = layout[name]
+            views[key] = np.ndarray((), np.float64 if kind is types.float64 else np.int64, self._words, 8 * word)
+        return views
+
+    def adopt(self, values: dict[str, np.ndarray]) -> None:
+        """Take on saved values of the schema's own arrays. A state overrides this if their sizes vary."""
+        views = self.schema()
+        for key, value in values.items():
+            if value.shape != views[key].shape:
+                raise ValueError(f"{key} has the shape {value.shape}, not {views[key].shape}")
+            views[key][...] = value
+
+    def attributes(self) -> dict[str, Any]:
+        """The ordinary attributes, which kernels cannot see, other than functions and states."""
+        hidden = {*_layout(type(self)).fields, "_words", "_reals", "_address"}
+        found = {name: value for name, value in vars(self).items() if name not in hidden}
+        return {name: x for name, x in found.items() if not (inspect.isroutine(x) or isinstance(x, State))}
+
     def parts(self, skip: "Iterable[State]" = ()) -> "dict[str, State]":
         """This state and those below it, except `skip`, each once under the dotted prefix of its shortest path."""
         seen, found = {self, *skip}, [("", self)]
@@ -229,12 +259,14 @@ class State:
         return {name: np.asarray(x) for name, x in values.items() if not isinstance(x, State | None)}
 
     def restore(self, values: dict[str, np.ndarray]) -> None:
-        """Copy in what `export` gave, or just its lasting fields. An array keeps its place if its shape allows."""
+        """Copy in what `export` gave. An array keeps its place if its shape allows."""
+        if foreign := values.keys() - _layout(type(self)).fields.keys():
+            raise ValueError(f"{type(self).__name__} has no field {min(foreign)}")
         for name, value in values.items():
-            current = getattr(self, name)
-            if not isinstance(current, np.ndarray):
+            current: Any = getattr(self, name, None)
+            if not value.ndim:
                 setattr(self, name, value.item())
-            elif current.shape == value.shape:
+            elif np.shape(current) == value.shape:
                 current[...] = value
             else:
                 setattr(self, name, aligned(value.shape, value.dtype))

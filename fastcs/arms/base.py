@@ -6,6 +6,7 @@ import numpy as np
 
 from fastcs._numba import Matrix, State, inline, method
 from fastcs._numba.lanes import row
+from fastcs._saving.objects import Portable
 from fastcs.components.agent import Agent, offer
 
 MAX_ROUNDS = 2**40
@@ -33,8 +34,10 @@ def offer_rows(agent: Agent, rows: Matrix, start: int, stop: int) -> None:
             columns[j, i] = arm[j]
 
 
-class ArmSet(ABC):
+class ArmSet(Portable, ABC):
     """The arms on offer in each round."""
+
+    _prefix = "arms."
 
     @property
     def longest(self) -> float:
@@ -51,7 +54,7 @@ class ArmSet(ABC):
         """Whether each round calls Python."""
         return False
 
-    def check(self, dim: int) -> None:  # noqa: B027
+    def check(self, dim: int) -> None:
         """Raise an error if the set cannot supply arms of this dimension."""
 
     @abstractmethod

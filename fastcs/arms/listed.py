@@ -39,6 +39,9 @@ class Fixed(_Listed):
         rows = _matrix("arms", arms).copy()
         super().__init__(rows, [len(rows)])
 
+    def _settings(self) -> dict[str, Any]:
+        return {"arms": self.rows}
+
     def __repr__(self) -> str:
         return f"Fixed(<{len(self.rows)} arms>)"
 
@@ -65,6 +68,11 @@ class Given(_Listed):
     @property
     def rounds(self) -> int:
         return len(self.starts) - 1
+
+    def _settings(self) -> dict[str, Any]:
+        if np.ptp(np.diff(self.starts)):
+            return {"arms": np.split(self.rows, self.starts[1:-1])}
+        return {"arms": self.rows.reshape(self.rounds, -1, self.rows.shape[1])}
 
     def __repr__(self) -> str:
         return f"Given(<{self.rounds} rounds>)"

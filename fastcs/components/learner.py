@@ -1,10 +1,9 @@
 """What takes in rows, and the checks on them."""
 
 import math
-from typing import ClassVar
 
 from fastcs._math.tolerances import LARGEST_ENTRY, NORM_ROUNDING
-from fastcs._numba import Matrix, State, Vector, inline, kernel, method
+from fastcs._numba import Matrix, Schema, State, Vector, inline, kernel, method
 from fastcs._numba.compiler import AnyVector
 from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import row, zeros
@@ -14,7 +13,6 @@ from fastcs.components.observation import Observation
 class Learner(State):
     """Whatever takes in rows. `update` and `extend` check them first; `observe` trusts them."""
 
-    lasting: ClassVar[tuple[str, ...]] = ("n",)
     n: int  # rows seen; `observe` keeps it
     dim: int
     norm_limit: float  # on |x|; inf where none is assumed
@@ -34,6 +32,9 @@ class Learner(State):
 
     def reserve(self, rows: int) -> None:
         """A hint that this many rows are about to come."""
+
+    def schema(self) -> Schema:
+        return self.scalars(n="n")
 
     @method
     def observe(self, seen: Observation) -> None:

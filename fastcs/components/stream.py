@@ -1,8 +1,6 @@
 """What a confidence sequence has seen."""
 
-from typing import ClassVar
-
-from fastcs._numba import inline
+from fastcs._numba import Schema, inline
 from fastcs.components.learner import Learner
 from fastcs.components.threshold import Threshold
 
@@ -10,7 +8,6 @@ from fastcs.components.threshold import Threshold
 class Stream(Learner):
     """What a confidence sequence has seen: its data and its rule's state."""
 
-    lasting: ClassVar[tuple[str, ...]] = ("n", "offset", "previous", "rises", "falls", "travel")
     threshold: Threshold
     confidence: float  # log(1/delta)
     ball: float  # the radius of the ball that cuts the set; inf where none does
@@ -19,6 +16,10 @@ class Stream(Learner):
     rises: int
     falls: int
     travel: float
+
+    def schema(self) -> Schema:
+        moves = self.scalars(last_outcome="previous", rises="rises", falls="falls", travel="travel")
+        return super().schema() | self.scalars(offset="offset") | moves | {"rule/": self.threshold}
 
 
 @inline

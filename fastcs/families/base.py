@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from fastcs._saving.objects import Portable
 from fastcs.components.loss import Loss, Sampler
 
 
-class Family(ABC):
+class Family(Portable, ABC):
     """The distribution of an outcome given its linear predictor. Subclasses are frozen dataclasses."""
 
+    _prefix = "families."
     labels: tuple[Any, ...] | None = None  # what users call the outcomes 0, 1, 2 and so on, if not that
 
     @property

@@ -16,7 +16,8 @@ from numba.extending import is_jitted
 from fastcs import _checks
 from fastcs._math.random import Random
 from fastcs._math.tolerances import NORM_ROUNDING
-from fastcs._numba import Matrix, Vector, interpret, method
+from fastcs._numba import Matrix, Schema, Vector, interpret, method
+from fastcs._saving.objects import Portable
 from fastcs.arms import Ball, Sphere
 from fastcs.components.agent import Agent
 from fastcs.components.observation import Observation
@@ -25,7 +26,7 @@ from fastcs.policies.base import Policy
 
 
 @dataclass(frozen=True, eq=False)
-class Jitted:
+class Jitted(Portable):
     """A policy made of two @njit functions, for `simulate` and `compare`.
 
     `select(state, arms, rng)` returns the index of a row of `arms`; its `rng` has `random()` and `standard_normal()`.
@@ -190,6 +191,9 @@ def _caller(select: Any, update: Any, kinds: tuple[Any, ...], as_tuple: bool) ->
         state = numba.njit(lambda agent: agent.state0)
 
     class Caller(type("Fields", (_Caller,), {"__annotations__": fields})):  # type: ignore[misc]
+        def schema(self) -> Schema:
+            return super().schema() | {"random/": self.rng} | {name: getattr(self, name) for name in fields}
+
         @functools.partial(method, allocates=True)
         def select(self) -> int:
             rows, columns = self.rows, self.columns

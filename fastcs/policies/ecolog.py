@@ -22,7 +22,7 @@ from fastcs._math.linalg import (
     project,
     to_white,
 )
-from fastcs._numba import Matrix, Tensor, Vector, inline, kernel, method
+from fastcs._numba import Matrix, Schema, Tensor, Vector, inline, kernel, method
 from fastcs._numba.lanes import WIDTH, iota, largest, load, maximum, row, splat, sqrt, store, where, zeros
 from fastcs.components.agent import Agent, best
 from fastcs.components.observation import Observation
@@ -59,7 +59,6 @@ class AdaOFUECOLog(Policy):
 class _Agent(Agent):
     """Steps stay in a convex set: the ball, cut by |theta - centre|_shape <= 1 once a round has been set aside."""
 
-    lasting = ("n", "theta", "W", "excess", "fitted", "centre", "shape", "diameter")
     norm_bound: float
     confidence: float
     ridge: float
@@ -91,6 +90,11 @@ class _Agent(Agent):
         self.theta, self.centre, self.along, self.spare = zeros(4, dim)
         self.farthest, (self.logits, self.values) = Farthest(dim), zeros(2, WIDTH)
         np.fill_diagonal(self.W, ridge)
+
+    def schema(self) -> Schema:
+        d, scalars = self.dim, self.scalars(excess="excess", last_refit="fitted", diameter="diameter")
+        arrays = {"theta": self.theta[:d], "W": self.W[:, :d], "centre": self.centre[:d], "shape": self.shape[:, :d]}
+        return super().schema() | scalars | arrays | {"set_aside/": self.side.record}
 
     @method
     def observe(self, seen: Observation) -> None:

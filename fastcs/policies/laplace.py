@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,7 @@ from fastcs._loss.row import logit
 from fastcs._math.linalg import combine, copy, dot, fill, gather, invert, project
 from fastcs._math.random import Random, normals
 from fastcs._math.triangular import insert, unwhiten, whiten
-from fastcs._numba import Matrix, Tensor, Vector, inline, kernel, method
+from fastcs._numba import Matrix, Schema, Tensor, Vector, inline, kernel, method
 from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, row, store, zeros
 from fastcs.components.agent import Agent, best
@@ -86,7 +86,6 @@ class _Laplace(Agent):
     which for the Gaussian family is exact.
     """
 
-    lasting: ClassVar[tuple[str, ...]] = ("n", "fitted", "mean", "factor")
     precision: float  # the prior's
     mean: Vector
     factor: Matrix
@@ -116,6 +115,12 @@ class _Laplace(Agent):
             self.root, self.ones = zeros(2, size, size), zeros(size) + 1
         if rewards:
             self.softmax = Softmax(dim, rewards)
+
+    def schema(self) -> Schema:
+        size = len(self.factor)
+        posterior = {"mean": self.mean[:size], "factor": self.factor[:, : size + 1]}
+        record = {} if self.quadratic else {"record/": self.mode.record}
+        return super().schema() | self.scalars(last_refit="fitted", refit_due="due") | posterior | record
 
     @method
     def learn(self, seen: Observation) -> None:
@@ -207,6 +212,9 @@ class _Thompson(_Laplace):
         super().__init__(**settings)
         self.rng, self.spread = Random(np.random.SeedSequence(seed)), math.sqrt(radius_scale)
 
+    def schema(self) -> Schema:
+        return super().schema() | {"random/": self.rng}
+
     @method
     def aim(self) -> None:
         normals(self.rng, self.theta, len(self.factor))
@@ -223,7 +231,6 @@ class _Thompson(_Laplace):
 
 
 class _Greedy(_Laplace):
-    lasting = (*_Laplace.lasting, "span", "spanning")
     span: Matrix  # a triangular factor of the rows, until they are `spanning`
     spanning: bool
     arm: Vector
@@ -232,6 +239,9 @@ class _Greedy(_Laplace):
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         self.span, (self.arm, self.white) = zeros(self.dim, self.dim), zeros(2, self.dim)
+
+    def schema(self) -> Schema:
+        return super().schema() | self.scalars(spanning="spanning") | {"span": self.span[:, : self.dim]}
 
     @method
     def observe(self, seen: Observation) -> None:

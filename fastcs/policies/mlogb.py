@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from fastcs import _checks
 from fastcs._math.linalg import add_outer, combine, copy, dot, fill, form, from_white, invert, to_white
-from fastcs._numba import Matrix, Tensor, Vector, kernel, method
+from fastcs._numba import Matrix, Schema, Tensor, Vector, kernel, method
 from fastcs._numba.lanes import WIDTH, row, store, zeros
 from fastcs.components.agent import Agent, best, first_copy
 from fastcs.components.observation import Observation
@@ -46,7 +46,6 @@ class MLogB(Policy):
 
 
 class _Agent(Agent):
-    lasting = ("n", "theta", "W")
     theta: Vector
     W: Matrix
     eta: float
@@ -80,6 +79,9 @@ class _Agent(Agent):
         self.softmax, self.W, self.root = Softmax(dim, rewards), zeros(size, size), zeros(2, size, size)
         self.theta, self.white, self.spare = zeros(3, size)
         np.fill_diagonal(self.W, ridge)
+
+    def schema(self) -> Schema:
+        return super().schema() | {"theta": self.theta[: len(self.W)], "W": self.W[:, : len(self.W)]}
 
     @method
     def observe(self, seen: Observation) -> None:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from fastcs import _checks
 from fastcs._math.linalg import add_outer, combine, dot, form, in_ball, inverse_forms, invert, poll_arms
-from fastcs._numba import Matrix, Tensor, Vector, inline, method
+from fastcs._numba import Matrix, Schema, Tensor, Vector, inline, method
 from fastcs._numba.lanes import WIDTH, minimum, row, sqrt, store, zeros
 from fastcs.components.agent import Agent, best, first_copy
 from fastcs.components.observation import Observation
@@ -68,7 +68,6 @@ class MNLUCB(Policy):
 class _Switching(Agent):
     """Plays from the estimate and the matrices of its last refit. V is ridge I + G / kappa."""
 
-    lasting = ("n", "gram")
     norm_bound: float
     confidence: float
     radius_scale: float
@@ -103,6 +102,9 @@ class _Switching(Agent):
         self.steepest = self.softmax.norm * min(0.5, 1 / (1 + tail + (K - 1) * tail**2))
         (self.gram, self.design), self.design_root = zeros(2, dim, dim), zeros(2, dim, dim)
         self.ones, self.error = zeros(K * dim) + 1, zeros(K * dim)
+
+    def schema(self) -> Schema:
+        return super().schema() | {"gram": self.gram[:, : self.dim], "record/": self.mode.record}
 
     @method
     def enclose(self) -> None:

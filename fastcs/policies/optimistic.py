@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from fastcs import _checks
 from fastcs._loss.gaussian import GaussianStream
 from fastcs._loss.history import LikelihoodStream
-from fastcs._numba import State
+from fastcs._numba import Schema, State
 from fastcs.families import Family, Gaussian, Logistic
 from fastcs.policies._optimism.agents import RecordAgent, SetAgent
 from fastcs.policies._optimism.gaussian import GaussianOptimist
@@ -91,6 +91,9 @@ class Named(Optimistic):
         super().__init__(cs, rewards=rewards, tol=tol, radius_scale=radius_scale)
         common = {name: value for name, value in self._arguments.items() if name not in ("cs", "exact")}
         self._arguments = dict(dim=cs.dim, norm_bound=cs.norm_bound, delta=cs.delta) | settings | common
+
+    def _schema(self) -> Schema:
+        return super()._schema() | {"sequence/": self._cs._stream}
 
 
 class OFULogPlus(Named):

@@ -7,7 +7,7 @@ import numpy as np
 from fastcs import _checks
 from fastcs._math.linalg import combine, dot
 from fastcs._math.random import Random, normals
-from fastcs._numba import Vector, method
+from fastcs._numba import Schema, Vector, method
 from fastcs._numba.lanes import zeros
 from fastcs.components.agent import Agent, first_copy
 from fastcs.components.observation import Observation
@@ -46,6 +46,9 @@ class _Agent(Agent):
     def __init__(self, family: Family, dim: int, seed: int) -> None:
         super().__init__(dim, family.outcomes, logits=family.logits)
         self.rng, self.arm = Random(np.random.SeedSequence(seed)), zeros(dim)
+
+    def schema(self) -> Schema:
+        return super().schema() | {"random/": self.rng}
 
     @method
     def observe(self, seen: Observation) -> None:

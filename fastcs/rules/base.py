@@ -4,13 +4,15 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 from fastcs import _checks
+from fastcs._saving.objects import Portable
 from fastcs.components.threshold import Threshold
 from fastcs.families import Family, Gaussian
 
 
-class Rule(ABC):
+class Rule(Portable, ABC):
     """How high the loss may rise within the set. Subclasses are frozen dataclasses; their state is a `Threshold`."""
 
+    _prefix = "rules."
     needs_norm_bound: ClassVar[bool] = False
     cut_by_ball: ClassVar[bool] = True  # whether a norm bound cuts the set, besides any part it plays in the level
     plug_in: ClassVar[bool] = False  # whether it holds users' code, which a file cannot carry

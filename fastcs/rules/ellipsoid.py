@@ -3,7 +3,7 @@
 import math
 
 from fastcs._math.regression import Regression, regress
-from fastcs._numba import method
+from fastcs._numba import Schema, method
 from fastcs.components.observation import Observation
 from fastcs.components.threshold import Threshold
 from fastcs.families import Family
@@ -32,6 +32,9 @@ class Ellipsoid(Threshold):
         assert norm_bound is not None
         self.fit = Regression(dim, penalty * sigma**2)
         self.sigma, self.norm_bound, self.penalty, self.absolute = sigma, norm_bound, penalty, -math.inf
+
+    def schema(self) -> Schema:
+        return {"fit/": self.fit}
 
     @method
     def observe(self, seen: Observation) -> None:

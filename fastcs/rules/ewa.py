@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fastcs._math.regression import Regression, regress
 from fastcs._math.sums import value
-from fastcs._numba import kernel, method
+from fastcs._numba import Schema, kernel, method
 from fastcs.components.observation import Observation
 from fastcs.components.threshold import Threshold
 from fastcs.families import Family, Gaussian
@@ -45,6 +45,9 @@ class EWA(Rule):
 class _EWA(Threshold):
     fit: Regression
     logits: int
+
+    def schema(self) -> Schema:
+        return {"fit/": self.fit}
 
     @method
     def observe(self, seen: Observation) -> None:

@@ -6,7 +6,7 @@ import inspect
 import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numba.extending import is_jitted
@@ -14,7 +14,7 @@ from numba.extending import is_jitted
 from fastcs import _checks
 from fastcs._math.linalg import copy as copy_lanes
 from fastcs._math.sums import Sum, add, value
-from fastcs._numba import Vector, interpret, method
+from fastcs._numba import Schema, Vector, interpret, method
 from fastcs._numba.lanes import zeros
 from fastcs.components.observation import Observation
 from fastcs.components.threshold import Threshold
@@ -83,7 +83,6 @@ class Forecaster(Rule):
 class _PlugIn(Threshold):
     """Calls the user's functions in the order that hides the outcome, and commits nothing until all have returned."""
 
-    lasting: ClassVar[tuple[str, ...]] = ("rows", "owed", "bound")
     dim: int
     rows: int
     forecasts: bool  # as opposed to a regret bound
@@ -99,6 +98,9 @@ class _PlugIn(Threshold):
         self.rule, self.dim, self.forecasts = rule, dim, rule.predict is not None
         self.score, self.loss, self.owed = score(family), Sum(), -math.inf
         self.x, self.forecast = zeros(dim), np.zeros(family.logits + 2)  # room to notice one number too many
+
+    def schema(self) -> Schema:
+        return self.scalars(count="rows", owed="owed", regret="bound") | {"loss/": self.loss}
 
     @method
     def ask(self) -> None:
@@ -169,19 +171,21 @@ class _Interpreted(_PlugIn):
         if self.rule.regret is not None:
             self.answer = _checks.number("the regret bound", self.rule.regret(self.model, self.rows + 1), -math.inf)
 
-    def export(self) -> dict[str, np.ndarray]:
-        box = np.empty(1, object)
-        box[0] = copy.deepcopy(self.model)
-        return super().export() | {"model": box}
+    def schema(self) -> Schema:
+        box = np.empty((), object)
+        box[()] = copy.deepcopy(self.model)
+        return super().schema() | {"model": box}
 
-    def restore(self, values: dict[str, np.ndarray]) -> None:
-        self.model = copy.deepcopy(values["model"][0])
-        super().restore({name: array for name, array in values.items() if name != "model"})
+    def adopt(self, values: dict[str, np.ndarray]) -> None:
+        super().adopt(values)
+        self.model = copy.deepcopy(values["model"].item())
 
 
 class _Numbers(_PlugIn):
-    lasting = (*_PlugIn.lasting, "numbers")
     numbers: Vector  # the model, flattened
+
+    def schema(self) -> Schema:
+        return super().schema() | {"numbers": self.numbers}
 
 
 @functools.cache

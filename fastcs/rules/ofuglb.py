@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastcs._math.linalg import add_outer, combine, dot
-from fastcs._numba import Matrix, Vector, kernel, method
+from fastcs._numba import Matrix, Schema, Vector, kernel, method
 from fastcs._numba.lanes import WIDTH, largest, load, splat, zeros
 from fastcs.components.observation import Observation
 from fastcs.components.threshold import Threshold
@@ -74,8 +74,10 @@ class _Logistic(_OFUGLB):
 
 
 class _Multinomial(_OFUGLB):
-    lasting = ("norms",)
     norms: float  # sum |x|
+
+    def schema(self) -> Schema:
+        return self.scalars(norms="norms")
 
     @method
     def observe(self, seen: Observation) -> None:
@@ -87,10 +89,12 @@ class _Multinomial(_OFUGLB):
 
 
 class _Poisson(_OFUGLB):
-    lasting = ("log_means", "moment")
     log_means: float  # log sum |x| exp(S |x|)
     moment: Vector  # sum y x
     weight: float  # 1/dispersion
+
+    def schema(self) -> Schema:
+        return self.scalars(log_means="log_means") | {"moment": self.moment[: self.size]}
 
     @method
     def observe(self, seen: Observation) -> None:
@@ -105,10 +109,12 @@ class _Poisson(_OFUGLB):
 
 
 class _Gaussian(_OFUGLB):
-    lasting = ("gram", "moment")
     gram: Matrix
     moment: Vector  # sum y x
     weight: float  # 1/sigma^2
+
+    def schema(self) -> Schema:
+        return {"gram": self.gram[:, : self.size], "moment": self.moment[: self.size]}
 
     @method
     def observe(self, seen: Observation) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from fastcs._math.regression import regress
 from fastcs._math.sums import value
-from fastcs._numba import kernel, method
+from fastcs._numba import Schema, kernel, method
 from fastcs.components.observation import Observation
 from fastcs.components.threshold import Threshold
 from fastcs.families import Family
@@ -33,8 +33,10 @@ class VAW(EllipsoidRule):
 
 
 class _VAW(Ellipsoid):
-    lasting = ("peak",)
     peak: float  # max |y|/sigma
+
+    def schema(self) -> Schema:
+        return super().schema() | self.scalars(peak="peak")
 
     @method
     def observe(self, seen: Observation) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from fastcs import storage
 from fastcs._io.errors import reason
-from fastcs._persistent import sources
+from fastcs._saving.objects import sources
 from fastcs.policies.base import Policy
 from fastcs.simulation.manifest import claim
 from fastcs.simulation.run import Plan, Record, Run

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from fastcs import _checks
 from fastcs._math.tolerances import LARGEST_ENTRY
+from fastcs._saving.objects import Portable
 from fastcs.arms import ArmSet, Custom
 from fastcs.arms.infinite import Infinite
 from fastcs.components.agent import Agent
@@ -31,7 +32,7 @@ class Seeds(NamedTuple):
         return cls(*(np.random.SeedSequence(seed, spawn_key=(run, stream)) for stream in range(3)))
 
 
-class Environment:
+class Environment(Portable):
     """Playing the arm x gives an outcome from `family` with logit x.theta.
 
     `arms` is an arm set from `fastcs.arms`, or a function as `arms.Custom` describes. A multinomial environment has a
@@ -89,6 +90,9 @@ class Environment:
         viewer = Agent(self.dim, self.family.outcomes)
         self.arms.source(Seeds.of(_checks.seed(seed), _checks.count("run", run, 0)).arms).fill(viewer, round)
         return viewer.columns[:, : viewer.count].T.copy()
+
+    def _settings(self) -> dict[str, Any]:
+        return dict(family=self.family, theta=self.theta, arms=self.arms, rewards=self.rewards)
 
     def _oracle(self) -> Oracle:
         sampler, theta = self.family.sampler(self._rewards), np.atleast_2d(self._theta)

@@ -6,7 +6,6 @@ functions and classes count by their names, and its objects by what they would p
 
 import collections
 import copyreg
-import dataclasses
 import functools
 import hashlib
 import io
@@ -22,37 +21,39 @@ from typing import Any
 import numpy as np
 
 from fastcs import storage
-from fastcs._persistent import Persistent
-from fastcs.arms import ArmSet
-from fastcs.families import Family
-from fastcs.policies import Jitted
-from fastcs.rules import Rule
+from fastcs._saving.objects import Portable
 from fastcs.simulation import bytecode
-from fastcs.simulation.environment import Environment
 
 Description = tuple[str, Mapping[Any, Any]]  # what stands at a path, and the parts below it
+Parts = Callable[[Any], dict[str, Any]]
 
 _NAMED = 10_000  # paths kept for each setting; the rest share one hash
 _LONG = 5000  # a longer list of plain values has one hash
 _PLAIN = {bool, int, float, complex, str, bytes, type(None)}
-_OWN = Environment | ArmSet | Family | Rule | Jitted
 _LOCKS = type(threading.Lock()), type(threading.RLock())
 _GLOBAL_GENERATORS = random._inst, np.random.mtrand._rand  # seeded afresh in every process
 
 
-def learnt(value: Persistent) -> str:
-    """A hash of what an object has made of its rows, whatever the names and shapes under which it keeps that."""
+def own_parts(value: Portable) -> dict[str, Any]:
+    """An object's settings, and what it has made of its rows: a hash of its schema's arrays, and any plug-in's data."""
+    parts = dict(value._settings())
+    if not isinstance(value, storage.Savable):
+        return parts
     if not (rows := getattr(value, "n", 0)):
-        return "none"
-    arrays = [array for array in value._contents().lasting.values() if not array.dtype.hasobject]
-    return f"{rows} with the hash {_hash(sorted(storage.digest({'': x.ravel()}) for x in arrays))}"
+        return parts | {"rows seen": "none"}
+    lasting, working = value._contents()
+    numbers = {key: array for key, array in lasting.items() if not array.dtype.hasobject}
+    parts["rows seen"] = f"{rows} with the hash {storage.digest(numbers)[:16]}"
+    if any(array.dtype.hasobject for array in working.values()):
+        parts["state without a schema"] = working
+    return parts | {key: array for key, array in lasting.items() if key not in numbers}
 
 
-def fingerprint(settings: Mapping[str, Any], rows_seen: Callable[[Persistent], str] = learnt) -> dict[str, str]:
+def fingerprint(settings: Mapping[str, Any], parts_of: Parts = own_parts) -> dict[str, str]:
     """What stands at each dotted path. Raises a `TypeError` that names any part whose data cannot be read."""
     found: dict[str, str] = {}
     for name, value in settings.items():
-        entries = _Reader(rows_seen).walk(name, value)
+        entries = _Reader(parts_of).walk(name, value)
         rest = None
         for count, (path, text) in enumerate(entries):
             if count < _NAMED and path not in found:
@@ -65,8 +66,8 @@ def fingerprint(settings: Mapping[str, Any], rows_seen: Callable[[Persistent], s
 
 
 class _Reader:
-    def __init__(self, rows_seen: Callable[[Persistent], str], ranking: bool = False) -> None:
-        self.rows_seen, self.ranking = rows_seen, ranking
+    def __init__(self, parts_of: Parts, ranking: bool = False) -> None:
+        self.parts_of, self.ranking = parts_of, ranking
         self.followed: set[str] = set()  # the packages of the plug-ins themselves, which are read even if installed
 
     def walk(self, path: str, value: Any) -> Iterator[tuple[str, str]]:
@@ -110,7 +111,7 @@ class _Reader:
         if isinstance(value, set | frozenset):
             members = sorted((x for x in value if type(x) in _PLAIN or not self.ranking), key=self.rank)
             return f"a set of {len(value)}", {"members": members, "class": kind, "state": getattr(value, "__dict__", 0)}
-        if isinstance(value, Persistent) or _is_own(value):
+        if isinstance(value, storage.Savable) or _is_own(value):
             return self.own(value)
         if isinstance(value, FunctionType):
             return self.function(value)
@@ -125,27 +126,19 @@ class _Reader:
         """A set's own order differs between processes. This one rests on the nearest parts of each member."""
         if type(member) in _PLAIN:
             return repr(member)
-        return repr(list(itertools.islice(_Reader(self.rows_seen, ranking=True).walk("", member), 100)))
+        return repr(list(itertools.islice(_Reader(self.parts_of, ranking=True).walk("", member), 100)))
 
     def is_open(self, module: str | None) -> bool:
         package = (module or "").partition(".")[0]
         return package in self.followed or not bytecode.installed(package)
 
     def own(self, value: Any) -> Description:
-        if isinstance(value, Persistent) or dataclasses.is_dataclass(value):
-            parts = dict(storage.settings(value))
-        else:  # a cached property is no setting
-            parts = {name.lstrip("_"): x for name, x in vars(value).items() if not hasattr(type(value), name)}
+        parts = self.parts_of(value)
         for part in parts.values():
             plug_in = _unwrapped(part.func if isinstance(part, functools.partial) else part)
             if callable(plug_in) or hasattr(plug_in, "select"):
                 package = (getattr(plug_in, "__module__", None) or "").partition(".")[0]
                 self.followed |= {package} - {"fastcs", *sys.stdlib_module_names}
-        if isinstance(value, Persistent):
-            parts["rows seen"] = self.rows_seen(value)
-            if getattr(parts.get("rule"), "plug_in", False):
-                lasting, working = value._contents()
-                parts["models"] = [array for array in (lasting | working).values() if array.dtype.hasobject]
         return type(value).__name__, parts if _is_own(value) else parts | {"class": type(value)}
 
     def function(self, function: FunctionType) -> Description:
@@ -181,7 +174,7 @@ def _package(value: Any) -> str:
 
 
 def _is_own(value: Any) -> bool:
-    return isinstance(value, Persistent | _OWN) and _package(type(value)) == "fastcs"
+    return isinstance(value, Portable) and _package(type(value)) == "fastcs"
 
 
 def _unwrapped(value: Any) -> Any:

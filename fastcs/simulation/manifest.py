@@ -7,28 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from fastcs import storage
-from fastcs._persistent import Persistent
+from fastcs._saving import format1
+from fastcs._saving.objects import Portable
+from fastcs.arms import Fixed, Given
 from fastcs.simulation.fingerprint import fingerprint
 
 VERSION = 2
-
-# Version 1 hashed the lasting arrays of every policy, trained or not. These are their names, by that of their holder.
-_ARRAYS_1 = {
-    "": "W centre diameter excess factor falls fitted gram mean n offset previous rises shape size span "
-    "spanning theta travel",
-    "beliefs": "means roots",
-    "fit": "factor",
-    "history": "X counts y",
-    "lead": "lost rounded",
-    "log_det": "lost rounded",
-    "names": "columns",
-    "record": "falls n offset previous rises travel",
-    "rng": "counter inner outer",
-    "squares": "lost rounded",
-    "stream": "factor falls n offset previous rises size travel",
-    "threshold": "events first gram kept lags later log_means mean moment norms peak pseudo rank rows scatter "
-    "seen sites slope turn",
-}
 
 
 def claim(path: Path, study: Mapping[str, Any]) -> str:
@@ -64,7 +48,7 @@ def _check(where: str, manifest: Any, study: Mapping[str, Any]) -> None:
 def _as_version_1(study: Mapping[str, Any], old: dict[str, str]) -> dict[str, str]:
     """The fingerprint in the terms of release 0.1.0, as far as the study is made of built-in parts."""
     found = {}
-    for path, text in fingerprint(study, _rows_seen_1).items():
+    for path, text in fingerprint(study, _parts_1).items():
         if path.endswith(".dispersion") and text == "None":  # `Poisson()` stood for this
             found[path] = "1.0"
         elif path in old or not (text == "None" or text.startswith("a tuple of ")):  # an unused new setting; a length
@@ -72,10 +56,10 @@ def _as_version_1(study: Mapping[str, Any], old: dict[str, str]) -> dict[str, st
     return found | {"policies": repr(study["policies"])}  # in full, however long
 
 
-def _rows_seen_1(value: Persistent) -> str:
-    arrays = {}
-    for path, array in value._contents().lasting.items():
-        *_, holder, name = "", *path.split(".")
-        if name in _ARRAYS_1.get(holder, "").split():
-            arrays[path] = array
-    return f"of the hash {storage.digest(arrays)[:16]}"
+def _parts_1(value: Portable) -> dict[str, Any]:
+    if isinstance(value, Fixed | Given):
+        return {"rows": value.rows, "starts": value.starts}
+    if isinstance(value, storage.Savable):
+        arrays = format1.downgrade(value._contents().lasting)
+        return value._settings() | {"rows seen": f"of the hash {storage.digest(arrays)[:16]}"}
+    return value._settings()

@@ -5,13 +5,13 @@ import io
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fastcs._io import files
-from fastcs._persistent import Contents
+from fastcs._saving.objects import Contents
 from fastcs.sequence import Summary
 from fastcs.storage import Savable
 
@@ -64,9 +64,6 @@ class Result(Savable):
 
     def __repr__(self) -> str:
         return self.summary()
-
-    def _settings(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def _restore(self, contents: Contents) -> None:
         curves, figures = (self.regret, self.radius), (self.covered, self.kappa_star, self.kappa_X, self.kappa)

@@ -13,7 +13,8 @@ from fastcs._chunks import chunks
 from fastcs._learner import Updatable
 from fastcs._math.random import Random
 from fastcs._numba.lanes import zeros
-from fastcs._persistent import Contents, export, restore
+from fastcs._saving import states
+from fastcs._saving.objects import Contents
 from fastcs.policies.base import Policy
 from fastcs.simulation.environment import Environment, Seeds
 from fastcs.simulation.loop import Loop
@@ -77,13 +78,12 @@ class Run:
     def resume(cls, plan: Plan, policy: Policy, index: int, position: dict[str, np.ndarray]) -> "Run":
         """Go on from what a run's `policy` and `position()` were."""
         run = cls(plan, policy, Seeds.of(plan.seed, index))
-        restore(run.loop, Contents({}, position), [run.loop.agent, run.loop.source])
+        states.write(Contents({}, position), {}, run.loop, [run.loop.agent, run.loop.source])
         return run
 
     def position(self) -> dict[str, np.ndarray]:
         """The loop's state. The policy saves itself, and an arm set has none."""
-        contents = export(self.loop, [self.loop.agent, self.loop.source])
-        return contents.lasting | contents.working
+        return states.read({}, self.loop, [self.loop.agent, self.loop.source]).working
 
     def play(self) -> Iterator[int]:
         """Play to the horizon, pausing about ten times a second to yield the number of rounds done."""

@@ -1,6 +1,7 @@
 """Write the sample files of the current format, and the answers that every later release must get from them.
 
-Run `python -m tests.saved.make` once when the format number rises, or to add a new kind. Files that exist are kept.
+Run `python -m tests.saved.make`, and then `python -m tests.saved.others`, once when the format number rises, or to add
+a new kind. Files that exist are kept.
 """
 
 import inspect
@@ -30,7 +31,18 @@ def rows(family, start, stop):
     return X, y if isinstance(family, fastcs.Gaussian) else np.clip(np.round(y + 0.7), 0, family.outcomes[1])
 
 
-def answers(value):
+def said(cs, widened):
+    """A sequence's answers. Format 1 recorded them without the factor that an unknown sigma now puts on the set."""
+    level, estimate = cs.level, cs.estimate
+    ends = np.array(cs.interval(np.ones_like(estimate)))
+    if not widened and cs.family == fastcs.Gaussian():
+        # The set is RSS <= least RSS * exp(2 radius / n), and its excess over the least is a squared width.
+        level += cs.n / 2 * np.log1p(np.expm1(2 * cs.radius / cs.n) / cs.inflation) - cs.radius
+        ends = estimate.sum() + (ends - estimate.sum()) / np.sqrt(cs.inflation)
+    return [cs.n, level, *estimate.flat, *ends]
+
+
+def answers(value, widened=True):
     """What an object says now and, if it learns, after more rows."""
     if isinstance(value, fastcs.Result | fastcs.Comparison):
         return value.table()["regret"].tolist()
@@ -38,7 +50,7 @@ def answers(value):
     for start in (100, 120):
         X, y = rows(value.family, start, start + 20)
         if isinstance(value, fastcs.ConfidenceSequence):
-            found += [value.n, value.level, *value.estimate.flat, *value.interval(np.ones_like(value.estimate))]
+            found += said(value, widened)
         else:
             found += [value.n, *(value.select(offered) for offered in X.reshape(4, 5, 2))]
         value.update(X, y)
@@ -60,6 +72,7 @@ def samples():
             if rule is not rules.Forecaster and rule.applies_to(family):
                 name = f"{label}-{rule.__name__}"
                 learners[name] = fastcs.ConfidenceSequence(family, dim=2, norm_bound=4, rule=rule())
+    learners["dispersed-Mixture"] = fastcs.ConfidenceSequence(fastcs.Poisson(2.0), dim=2, norm_bound=4)
     learners["Optimistic"] = policies.Optimistic(fastcs.ConfidenceSequence(fastcs.Logistic(), dim=2, norm_bound=4))
     learners |= {cls.__name__: named(cls) for cls in policies.NAMED}
     for learner in learners.values():

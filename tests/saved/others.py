@@ -1,6 +1,6 @@
 """Write the sample pickles and the sample checkpoint of the current format, with the answers that they must give.
 
-Import this module and call `write()` once when the format number rises. Files that exist are kept.
+Run `python -m tests.saved.others` once when the format number rises. Files that exist are kept.
 The pickles name `Drift` and `tilted` by this module, so those stay here.
 """
 
@@ -54,7 +54,7 @@ def parts():
     return found
 
 
-def answers(value):
+def answers(value, widened=True):
     """As `make.answers`. A part answers through the simplest thing that can be made of it."""
     if isinstance(value, arms.ArmSet):
         value = fastcs.Environment(fastcs.Logistic(), [1.0, 2.0], value)
@@ -67,7 +67,7 @@ def answers(value):
     if isinstance(value, rules.Rule):
         family = next(family for family in make.FAMILIES.values() if value.applies_to(family))
         value = taught(fastcs.ConfidenceSequence(family, dim=2, norm_bound=4, rule=value))
-    return make.answers(value)
+    return make.answers(value, widened)
 
 
 def field():
@@ -99,3 +99,9 @@ def write():
             pickled = gzip.compress(pickle.dumps(sample), mtime=0)
             (PICKLES / f"{name}.json").write_text(json.dumps(answers(sample)) + "\n")
             path.write_bytes(pickled)
+
+
+if __name__ == "__main__":
+    from tests.saved import others  # under the name that the pickles must give
+
+    others.write()

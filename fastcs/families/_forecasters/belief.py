@@ -4,7 +4,7 @@ import math
 
 from fastcs._math.linalg import apply, combine, dot
 from fastcs._math.regression import RunningFit
-from fastcs._numba import Matrix, Tensor, Vector, inline, method
+from fastcs._numba import Matrix, Schema, Tensor, Vector, inline, method
 from fastcs._numba.lanes import row, zeros
 
 _LEAST_RATIO = 1e-20  # shrinking a variance further in one step would leave only rounding error
@@ -13,13 +13,16 @@ _LEAST_RATIO = 1e-20  # shrinking a variance further in one step would leave onl
 class Beliefs(RunningFit):
     """Belief b is N(means[b], roots[b] roots[b]^T). The root keeps a covariance positive however ill-conditioned."""
 
-    lasting = ("means", "roots")
     means: Matrix
     roots: Tensor
     whitened: Vector  # root^T x, for the last x projected
 
     def __init__(self, count: int, size: int) -> None:
         self.means, self.roots, self.whitened = zeros(count, size), zeros(count, size, size), zeros(size)
+
+    def schema(self) -> Schema:
+        size = self.roots.shape[1]
+        return {"means": self.means[:, :size], "roots": self.roots[:, :, :size]}
 
     @method
     def whiten(self, out: Vector, x: Vector) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 from fastcs._math.linalg import combine, copy, dot, fill
 from fastcs._math.sums import Sum, add, value
 from fastcs._math.triangular import insert, unwhiten, whiten
-from fastcs._numba import Matrix, Vector, inline, kernel, method
+from fastcs._numba import Matrix, Schema, Vector, inline, kernel, method
 from fastcs._numba.lanes import row, zeros
 from fastcs.components.observation import Observation
 from fastcs.components.threshold import Threshold
@@ -26,7 +26,6 @@ _LEVERAGE = 2.0  # above 1, so that each pseudo-observation triples a determinan
 class Filter(Threshold):
     SPREADS: ClassVar[tuple[float, ...]] = (1.5, 6.0, 24.0)
 
-    lasting: ClassVar[tuple[str, ...]] = ("pseudo", "rank", "lags")
     logits: int
     spreads: Vector  # one for each belief
     beliefs: Beliefs
@@ -49,6 +48,10 @@ class Filter(Threshold):
             np.fill_diagonal(self.beliefs.roots[0], scale)
             np.fill_diagonal(self.pseudo, self.spreads[0] / scale)
             self.rank, self.short = dim, _LEVERAGE * self.pseudo[0, 0] ** 2
+
+    def schema(self) -> Schema:
+        prior = self.scalars(rank="rank") | {"prior_factor": self.pseudo[:, : len(self.pseudo)]}
+        return prior | {"beliefs/": self.beliefs, "least_loss/": self.lead, "excess_losses": self.lags}
 
     @method
     def step(self, b: int, x: Vector, y: float) -> float:

@@ -1,12 +1,11 @@
 """Bayesian forecasts of real outcomes, whose total loss has a closed form."""
 
 import math
-from typing import ClassVar
 
 from fastcs._math.elementary import exp
 from fastcs._math.regression import Regression, regress
 from fastcs._math.sums import value
-from fastcs._numba import inline, kernel, method
+from fastcs._numba import Schema, inline, kernel, method
 from fastcs._numba.lanes import iota, largest, power_of_two, total
 from fastcs.components.observation import Observation
 from fastcs.components.threshold import Threshold
@@ -21,6 +20,9 @@ class NormalPrior(Threshold):
 
     def __init__(self, dim: int, sigma: float, scale: float) -> None:
         self.fit, self.variance = Regression(dim, (sigma / scale) ** 2), sigma**2
+
+    def schema(self) -> Schema:
+        return {"fit/": self.fit}
 
     @method
     def observe(self, seen: Observation) -> None:
@@ -53,7 +55,6 @@ class FlatPrior(Threshold):
     the mean outcome so far, with errors on an unknown scale. The first has a scale to itself, to absorb an offset.
     """
 
-    lasting: ClassVar[tuple[str, ...]] = ("rows", "rank", "first", "later", "mean", "scatter")
     fit: Regression
     precision: float  # 1/sigma^2
     rows: int
@@ -65,6 +66,10 @@ class FlatPrior(Threshold):
 
     def __init__(self, dim: int, precision: float = 0.0) -> None:
         self.fit, self.precision = Regression(dim, 0.0), precision
+
+    def schema(self) -> Schema:
+        errors = self.scalars(rank="rank", first_error="first", later_errors="later")
+        return errors | self.scalars(count="rows", mean="mean", scatter="scatter") | {"fit/": self.fit}
 
     @method
     def observe(self, seen: Observation) -> None:
@@ -103,7 +108,6 @@ class UnknownSigma(FlatPrior):
     The loss, constants included, is the variational bound from t ~ N(centre, variance), which errs upwards.
     """
 
-    lasting = (*FlatPrior.lasting, "previous", "varied")
     spread: Spread
     previous: float  # the last outcome that was not an opener's
     varied: bool  # whether two such have differed; until then the residuals may all be 0 by a tie
@@ -111,6 +115,9 @@ class UnknownSigma(FlatPrior):
     def __init__(self, dim: int) -> None:
         super().__init__(dim)
         self.spread = Spread(self.fit, dim)
+
+    def schema(self) -> Schema:
+        return super().schema() | self.scalars(tied_outcome="previous", varied="varied") | {"spread/": self.spread}
 
     @method
     def observe(self, seen: Observation) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcs._math.elementary import exp
 from fastcs._math.linalg import copy
-from fastcs._numba import Indices, Tensor, Vector, inline, kernel, method
+from fastcs._numba import Indices, Schema, Tensor, Vector, inline, kernel, method
 from fastcs._numba.lanes import WIDTH, load, row, total, zeros
 from fastcs.families._forecasters.belief import Beliefs, project, revise
 from fastcs.families._forecasters.filter import Filter
@@ -81,7 +81,6 @@ class LogisticFilter(Filter):
     So they are kept, and for a while each new outcome has two of them matched again (expectation propagation).
     """
 
-    lasting = (*Filter.lasting, "kept", "sites", "seen", "turn")
     kept: Tensor  # for each belief, the directions of its first outcomes
     sites: Tensor  # their offsets and outcomes, and their factors' precisions and pulls; the last site is scratch
     seen: Indices  # each belief's outcomes so far
@@ -92,6 +91,10 @@ class LogisticFilter(Filter):
         count, room = len(self.spreads), min(8 * logits * dim, 1024)
         self.kept, self.sites = zeros(count, room, logits * dim), np.zeros((count, room + 1, 4))
         self.seen, self.turn = np.zeros(count, np.int64), np.zeros(count, np.int64)
+
+    def schema(self) -> Schema:
+        sites = {"site_rows": self.kept[:, :, : self.logits * len(self.pseudo)], "sites": self.sites}
+        return super().schema() | sites | {"steps": self.seen, "last_site": self.turn}
 
     @method
     def step(self, b: int, x: Vector, y: float) -> float:

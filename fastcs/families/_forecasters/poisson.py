@@ -6,7 +6,7 @@ distribution put in the posterior's place. The best such distribution is also th
 
 import math
 
-from fastcs._numba import Vector, kernel, method
+from fastcs._numba import Schema, Vector, kernel, method
 from fastcs.components.observation import Observation
 from fastcs.families._forecasters.belief import project, revise
 from fastcs.families._forecasters.filter import Filter, filter_row, mixture_loss
@@ -39,7 +39,6 @@ def _posterior(m: float, v: float, count: float, unit: float) -> tuple[float, fl
 class PoissonFilter(Filter):
     SPREADS = (1.5, 6.0)  # log counts span far less than logits can
 
-    lasting = (*Filter.lasting, "rows", "events", "pearson")
     weight: float  # 1/dispersion
     rows: int
     events: float
@@ -52,6 +51,10 @@ class PoissonFilter(Filter):
         self.weight, self.unknown = 1 / (dispersion or 1.0), dispersion is None
         if self.unknown:
             self.spread = Spread(self.beliefs, dim)
+
+    def schema(self) -> Schema:
+        spread = self.scalars(pearson="pearson") | {"spread/": self.spread} if self.unknown else {}
+        return super().schema() | self.scalars(count="rows", events="events") | spread
 
     @method
     def centre(self) -> float:

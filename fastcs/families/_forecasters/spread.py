@@ -9,7 +9,7 @@ import math
 from fastcs._math.linalg import combine, top_singular_square
 from fastcs._math.regression import RunningFit
 from fastcs._math.triangular import insert_rows
-from fastcs._numba import Matrix, State, Vector, inline, kernel
+from fastcs._numba import Matrix, Schema, State, Vector, inline, kernel
 from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import row, zeros
 
@@ -25,7 +25,6 @@ _MOST = 1e30  # stands in for an inflation that overflows
 class Scatter(State):
     """A sum of multiples of x x^T, and an upper bound on its largest eigenvalue against a fit's information."""
 
-    lasting = ("factor", "batch", "waiting", "largest", "due")
     fit: RunningFit
     growth: float  # the eigenvalue is found again once the rows have grown by this share
     factor: Matrix  # the sum is factor^T factor, plus that of the first `waiting` rows of `batch`
@@ -41,6 +40,11 @@ class Scatter(State):
         self.fit, self.growth, self.due = fit, growth, _WAIT * dim
         self.factor, self.batch, self.column = zeros(dim, dim), zeros(_BATCH, dim), zeros(_BATCH)
         self.work, self.spare = zeros(2, dim + dim % 2, dim)
+
+    def schema(self) -> Schema:
+        dim = len(self.factor)
+        scalars = self.scalars(waiting="waiting", largest="largest", due="due")
+        return scalars | {"factor": self.factor[:, :dim], "batch": self.batch[:, :dim]}
 
 
 @inline
@@ -72,7 +76,6 @@ def _measure(scatter: Scatter, n: int) -> None:
 
 
 class Spread(State):
-    lasting = ("rows", "squares", "concentration")
     seen: Scatter  # of the squared residuals
     unseen: Scatter  # of the rows in new directions
     rows: int
@@ -81,6 +84,10 @@ class Spread(State):
 
     def __init__(self, fit: RunningFit, dim: int) -> None:
         self.seen, self.unseen = Scatter(fit, dim, 1 / 256), Scatter(fit, dim, 1 / 8)
+
+    def schema(self) -> Schema:
+        scalars = self.scalars(count="rows", squares="squares", concentration="concentration")
+        return scalars | {"residuals/": self.seen, "new_rows/": self.unseen}
 
 
 @inline

@@ -20,7 +20,7 @@ from fastcs._math.linalg import (
     project,
     to_white,
 )
-from fastcs._numba import Matrix, Tensor, Vector, method
+from fastcs._numba import Matrix, Schema, Tensor, Vector, method
 from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, load, row, sqrt, store, zeros
 from fastcs._solvers.newton import Newton
@@ -184,6 +184,9 @@ class _Agent(Agent):
         self.norm_bound, self.confidence, self.radius_scale = norm_bound, -math.log(delta), radius_scale
         self.mode, self.arm = Mode(Logistic(), dim, norm_bound, True), zeros(dim)
         self.climber = _Decrement(self.mode.scan, dim, norm_bound)
+
+    def schema(self) -> Schema:
+        return super().schema() | {"record/": self.mode.record}
 
     @method
     def observe(self, seen: Observation) -> None:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from fastcs._math.linalg import add_outer, combine, dot, form
-from fastcs._numba import Matrix, Vector, method
+from fastcs._numba import Matrix, Schema, Vector, method
 from fastcs._numba.lanes import zeros
 from fastcs._sets.screen import Screen
 from fastcs._solvers.solver import Solver
@@ -56,11 +56,13 @@ class _Relaxed(Rule):
 
 
 class _Threshold(Threshold):
-    lasting = ("gram", "slope")
     dim: int
     norm_bound: float
     gram: Matrix
     slope: Vector  # the loss's gradient at 0
+
+    def schema(self) -> Schema:
+        return {"gram": self.gram[:, : self.dim], "gradient": self.slope[: self.dim]}
 
     @method
     def observe(self, seen: Observation) -> None:

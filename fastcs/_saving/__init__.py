@@ -1,0 +1,1 @@
+"""What files, pickles and copies share. docs/scaling.md describes the format."""
