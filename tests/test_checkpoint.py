@@ -266,7 +266,7 @@ def listed(last):
         ({}, {"record": True}, "record was False"),
         ({}, {"environment": Environment(ENV.family, -THETA, ENV.arms)}, r"theta was \[2.8, -2.8\]"),
         ({}, {"environment": Environment(ENV.family, THETA, arms.Fresh(3))}, "arms.count was 20 and is now 3"),
-        ({"environment": listed(0)}, {"environment": listed(1e-9)}, "arms.rows"),
+        ({"environment": listed(0)}, {"environment": listed(1e-9)}, "arms.arms was an array"),
         ({"environment": scaled(0.5)}, {"environment": scaled(0.6)}, "factor was 0.5"),
         ({"environment": scaled(0.5)}, {"environment": Environment(ENV.family, THETA, growing_arms)}, "growing_arms"),
         ({"environment": tabled(0.5)}, {"environment": tabled(0.6)}, r"frame.*was \[0.5, 0.0\] and is now \[0.6"),

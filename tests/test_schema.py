@@ -192,7 +192,7 @@ def test_an_unknown_sigma_of_format_1_with_no_rows_to_spare_loses_nothing(n):
     assert old.inflation == np.inf
     for value in cs, old:
         value.update(X[n:], y[n:])
-    assert old.inflation == pytest.approx(cs.inflation, rel=0.05)
+    assert old.inflation == pytest.approx(cs.inflation, rel=1e-9)
 
 
 class Total(Threshold):
@@ -279,3 +279,13 @@ def test_a_state_without_a_schema_keeps_its_rows_and_attributes_and_counts_in_a_
 def test_a_users_schema_lets_other_code_open_it():
     cs = own_sequence(DeclaredTotal)
     assert answers(reopened(cs)) == answers(cs)
+
+
+def test_a_users_rule_is_fingerprinted_by_its_code_whatever_has_been_compiled():
+    class Unused(Total):
+        pass
+
+    found = fingerprint({"rule": Own(Unused)})
+    assert found["rule.state.observe of base 1.function"].startswith("Total.observe with code of the hash")
+    Unused()
+    assert fingerprint({"rule": Own(Unused)}) == found

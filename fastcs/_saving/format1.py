@@ -117,6 +117,7 @@ def _spread(new: Arrays) -> dict[str, Any]:
     found = {"varied": int(finite), "tied_outcome": new["last_outcome"]}
     found |= {"spread/count": n, "spread/squares": squares, "spread/concentration": 0.0}
     for stem, ratio, wait in ("residuals", variance, n // 256), ("new_rows", float(rank > 0 and not finite), n // 8):
-        part = dict(factor=ratio**0.5 * R, largest=ratio, batch=np.zeros((32, len(R))), waiting=0)
-        found |= {f"spread/{stem}/{key}": x for key, x in (part | {"due": n + max(6 * len(R), wait)}).items()}
+        due = n + max(6 * len(R), wait) if finite else 6 * len(R)
+        part = dict(factor=ratio**0.5 * R, largest=ratio, batch=np.zeros((32, len(R))), waiting=0, due=due)
+        found |= {f"spread/{stem}/{key}": x for key, x in part.items()}
     return found

@@ -18,9 +18,11 @@ from collections.abc import Callable, Iterator, Mapping
 from types import FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
+import numba
 import numpy as np
 
 from fastcs import storage
+from fastcs._numba.state import _Method
 from fastcs._saving.objects import Portable
 from fastcs.simulation import bytecode
 
@@ -153,11 +155,12 @@ class _Reader:
         return f"{module}.{function.__code__.co_qualname}", bytecode.held(function)  # as a library's decorator makes
 
     def members(self, cls: type) -> Description:
-        """The methods and attributes of a class and its bases. Python's own notes on a class are left out."""
+        """The methods and attributes of a class and its bases. Python's notes and a state's fields are left out."""
         parts = {}
         for depth, base in enumerate(cls.__mro__):
             for name, member in vars(base).items() if self.is_open(base.__module__) else ():
                 note = name == "_abc_impl" or (name.startswith("__") and name.endswith("__"))
+                note |= isinstance(member, property) and getattr(member.fget, "__module__", "") == _Method.__module__
                 if isinstance(member, FunctionType | staticmethod | classmethod) or not note:
                     parts[f"{name} of base {depth}" if depth else name] = member
         if parts or self.is_open(cls.__module__):
@@ -207,6 +210,10 @@ def _routine(value: Any) -> Description | None:
         return name, {"function": value.__func__, "self": value.__self__}
     if isinstance(value, staticmethod | classmethod):
         return name, {"function": value.__func__}
+    if isinstance(value, _Method):
+        return "a compiled method", {"function": value.function}
+    if isinstance(value, numba.types.Type):  # its own number depends on the types made before it
+        return f"the Numba type {value}", {}
     if isinstance(value, property):
         return name, {"get": value.fget, "set": value.fset}
     if isinstance(value, functools.cached_property):
