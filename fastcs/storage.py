@@ -16,7 +16,7 @@ from fastcs import _checks
 from fastcs._io.errors import reason
 from fastcs._io.files import atomic
 from fastcs._saving import format1, objects
-from fastcs._saving.objects import FORMAT, Arrays, Contents, Portable
+from fastcs._saving.objects import FORMAT, Arrays, Contents
 
 _PARTS = "lasting", "working"
 
@@ -29,8 +29,16 @@ class Damaged(ValueError):
     """Raised for a file that could be read, and does not hold what `save` writes."""
 
 
-class Savable(Portable, ABC):
+class Savable(ABC):
     """Base of all that users can save. `cls(**settings)` followed by `_restore(contents)` rebuilds one."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        objects.register(cls)
+
+    @abstractmethod
+    def _settings(self) -> dict[str, Any]:
+        """The constructor's arguments, by name."""
 
     def _contents(self) -> Contents:
         """A copy of the state."""
@@ -40,7 +48,7 @@ class Savable(Portable, ABC):
     def _restore(self, contents: Contents) -> None:
         """Take on a state. The object is newly constructed."""
 
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Any, ...]:
         kind = objects.NAMES.get(type(self), type(self))
         return objects._rebuild, (FORMAT, kind, self._settings(), *self._contents(), objects.sources())
 

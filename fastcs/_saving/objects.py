@@ -21,16 +21,21 @@ class Contents(NamedTuple):
     working: Arrays  # a cache, by the names of fields, which only the code that wrote it reads
 
 
+def register(cls: type, prefix: str = "") -> None:
+    """Let files and pickles name a class, if it is a public one of the package."""
+    if cls.__module__.startswith("fastcs.") and not cls.__name__.startswith("_"):
+        NAMES[cls] = name = prefix + cls.__name__
+        _CLASSES[name] = cls
+
+
 class Portable:
-    """An object that is pickled as its class's name and its constructor's arguments. A user's subclass is not."""
+    """An object with no state, pickled as its class's name and its arguments. A user's subclass pickles as usual."""
 
     _prefix: ClassVar[str] = ""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if cls.__module__.startswith("fastcs.") and not cls.__name__.startswith("_"):
-            NAMES[cls] = name = cls._prefix + cls.__name__
-            _CLASSES[name] = cls
+        register(cls, cls._prefix)
 
     def _settings(self: Any) -> dict[str, Any]:
         """The constructor's arguments, by name. A class that is no dataclass overrides this."""

@@ -36,7 +36,7 @@ _LOCKS = type(threading.Lock()), type(threading.RLock())
 _GLOBAL_GENERATORS = random._inst, np.random.mtrand._rand  # seeded afresh in every process
 
 
-def own_parts(value: Portable) -> dict[str, Any]:
+def own_parts(value: Portable | storage.Savable) -> dict[str, Any]:
     """An object's settings, and what it has made of its rows: a hash of its schema's arrays, and any plug-in's data."""
     parts = dict(value._settings())
     if not isinstance(value, storage.Savable):
@@ -179,7 +179,7 @@ def _package(value: Any) -> str:
 
 
 def _is_own(value: Any) -> bool:
-    return isinstance(value, Portable) and _package(type(value)) == "fastcs"
+    return isinstance(value, Portable | storage.Savable) and _package(type(value)) == "fastcs"
 
 
 def _unwrapped(value: Any) -> Any:

@@ -56,7 +56,7 @@ def _as_version_1(study: Mapping[str, Any], old: dict[str, str]) -> dict[str, st
     return found | {"policies": repr(study["policies"])}  # in full, however long
 
 
-def _parts_1(value: Portable) -> dict[str, Any]:
+def _parts_1(value: Portable | storage.Savable) -> dict[str, Any]:
     if isinstance(value, Fixed | Given):
         return {"rows": value.rows, "starts": value.starts}
     if isinstance(value, storage.Savable):

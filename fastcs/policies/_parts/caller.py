@@ -7,7 +7,7 @@ import numba
 import numpy as np
 
 from fastcs._math.random import Random
-from fastcs._numba import Matrix, method
+from fastcs._numba import Matrix, Schema, method
 from fastcs.components.agent import Agent
 from fastcs.components.observation import Observation
 
@@ -46,5 +46,8 @@ def caller(select: Any, update: Any, kinds: tuple[Any, ...], as_tuple: bool) -> 
         update(state(self), self.x[: self.dim], seen.y)
         self.n += 1
 
+    def schema(self: Any) -> Schema:
+        return _Caller.schema(self) | {"random/": self.rng} | {name: getattr(self, name) for name in fields}
+
     methods = {"select": method(choose, allocates=True), "observe": method(observe, allocates=True)}
-    return type("Caller", (_Caller,), {"__annotations__": fields, **methods})
+    return type("Caller", (_Caller,), {"__annotations__": fields, "schema": schema, **methods})
