@@ -14,6 +14,7 @@ from fastcs._learner import FLOAT, Rows, Updatable
 from fastcs._math.tolerances import FINEST, TOLERANCE
 from fastcs._queries import p_values
 from fastcs._queries.queries import Queries
+from fastcs._saving.objects import Contents
 from fastcs._sets.region import Region
 from fastcs.families import Family
 from fastcs.rules import RULES, Mixture, Rule
@@ -73,6 +74,8 @@ class ConfidenceSequence(Updatable):
     array([1., 2.])
     """
 
+    _keeps_working = False
+
     def __init__(
         self,
         family: Family,
@@ -99,6 +102,11 @@ class ConfidenceSequence(Updatable):
 
     def _settings(self) -> dict[str, Any]:
         return dict(family=self.family, dim=self.dim, delta=self.delta, norm_bound=self.norm_bound, rule=self.rule)
+
+    def _restore(self, contents: Contents) -> None:
+        super()._restore(contents)
+        if self.n:  # a policy may have been saved between settling the threshold and reading it
+            self._stream.threshold.settle(self.n, self._confidence)
 
     @property
     def delta(self) -> float:

@@ -19,7 +19,6 @@ LAYERS = [
     "policies",
     "arms",
     "sequence _learner _queries",
-    "storage _persistent",
     "rules",
     "families",
     "_sets",
@@ -27,6 +26,7 @@ LAYERS = [
     "_loss",
     "components",
     "_math",
+    "storage _saving _persistent",
     "_numba",
     "_checks _chunks _io _sources",
 ]

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastcs._loss.history import LikelihoodStream
+from fastcs._saving.objects import Portable
 from fastcs._sets.likelihood import LikelihoodRegion
 from fastcs._sets.region import Region
 from fastcs.components.lipschitz import Lipschitz
@@ -21,7 +22,7 @@ ALARM = 5.0  # standard errors of excess noise that raise a warning
 ConfidenceSet = tuple[Stream, Callable[[], Region]]  # what takes in the rows, and a maker of views of their set
 
 
-class Family(ABC):
+class Family(Portable, ABC):
     """The distribution of an outcome given its linear predictor z = x.theta. Subclasses are frozen dataclasses.
 
     A new family needs `outcomes` and `loss`. With `sampler` it can be simulated, with `curvature` it gets `rules.EWA`,
@@ -34,6 +35,7 @@ class Family(ABC):
     (True, None)
     """
 
+    _prefix = "families."
     labels: tuple[Any, ...] | None = None  # what users call the outcomes 0, 1, 2 and so on, if not that
     quadratic: ClassVar[bool] = False  # whether the loss is, so that a normal prior has a normal posterior
     lipschitz_needs_unit_rows: ClassVar[bool] = False  # whether `lipschitz` assumes |x| <= 1

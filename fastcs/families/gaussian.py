@@ -10,7 +10,7 @@ from fastcs import _checks
 from fastcs._loss.gaussian import GaussianStream
 from fastcs._math.linalg import add_outer, combine
 from fastcs._math.tolerances import LARGEST_ENTRY
-from fastcs._numba import Matrix, Vector, method
+from fastcs._numba import Matrix, Schema, Vector, method
 from fastcs._numba.lanes import WIDTH, largest, load, splat, store, zeros
 from fastcs._sets.gaussian import GaussianRegion
 from fastcs.components.lipschitz import Lipschitz
@@ -143,10 +143,12 @@ class _Score(Score):
 
 
 class _Lipschitz(Lipschitz):
-    lasting = ("gram", "moment")
     gram: Matrix
     moment: Vector  # sum y x
     weight: float  # 1/sigma^2
+
+    def schema(self) -> Schema:
+        return {"gram": self.gram[:, : self.size], "moment": self.moment[: self.size]}
 
     @method
     def observe(self, seen: Observation) -> None:

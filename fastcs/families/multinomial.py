@@ -10,7 +10,7 @@ import numpy as np
 from fastcs import _checks
 from fastcs._math.elementary import exp, log
 from fastcs._math.linalg import dot
-from fastcs._numba import Matrix, Vector, kernel, method
+from fastcs._numba import Matrix, Schema, Vector, kernel, method
 from fastcs._numba.lanes import WIDTH, load, maximum, splat, store, where, zeros
 from fastcs.components.lipschitz import Lipschitz
 from fastcs.components.loss import Loss, Sampler
@@ -207,8 +207,10 @@ class _Score(Score):
 
 
 class _Lipschitz(Lipschitz):
-    lasting = ("norms",)
     norms: float  # sum |x|
+
+    def schema(self) -> Schema:
+        return self.scalars(norms="norms")
 
     @method
     def observe(self, seen: Observation) -> None:

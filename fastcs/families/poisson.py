@@ -9,7 +9,7 @@ from fastcs import _checks
 from fastcs._math.elementary import exp, expm1, log
 from fastcs._math.linalg import combine, copy, dot
 from fastcs._math.tolerances import LARGEST_ENTRY
-from fastcs._numba import Matrix, Vector, kernel, method
+from fastcs._numba import Matrix, Schema, Vector, kernel, method
 from fastcs._numba.lanes import WIDTH, load, maximum, minimum, row, store, where, zeros
 from fastcs._sets.likelihood import LikelihoodRegion
 from fastcs.components.lipschitz import Lipschitz
@@ -207,10 +207,12 @@ class _Score(Score):
 
 
 class _Lipschitz(Lipschitz):
-    lasting = ("log_means", "moment")
     log_means: float  # log sum |x| exp(S |x|)
     moment: Vector  # sum y x
     weight: float  # 1/dispersion
+
+    def schema(self) -> Schema:
+        return self.scalars(log_means="log_means") | {"moment": self.moment[: self.size]}
 
     @method
     def observe(self, seen: Observation) -> None:

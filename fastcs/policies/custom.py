@@ -11,6 +11,7 @@ import numpy as np
 from numba.extending import is_jitted
 
 from fastcs._math.random import Random
+from fastcs._saving.objects import Portable
 from fastcs.families import Family
 from fastcs.policies._parts.caller import caller
 from fastcs.policies._parts.interpreter import Interpreter
@@ -18,7 +19,7 @@ from fastcs.policies.base import Policy
 
 
 @dataclass(frozen=True, eq=False)
-class Jitted:
+class Jitted(Portable):
     """A policy made of two @njit functions, for `simulate` and `compare`.
 
     `select(state, arms, rng)` returns the index of a row of `arms`; its `rng` has `random()` and `standard_normal()`.

@@ -23,7 +23,7 @@ from fastcs._math.linalg import (
     to_white,
 )
 from fastcs._math.tolerances import CANCELLATION, FIT_GAP, TOLERANCE
-from fastcs._numba import Matrix, Tensor, Vector, inline, kernel, method
+from fastcs._numba import Matrix, Schema, Tensor, Vector, inline, kernel, method
 from fastcs._numba.lanes import WIDTH, iota, largest, load, maximum, row, splat, sqrt, store, where, zeros
 from fastcs._solvers.newton import safeguarded
 from fastcs._solvers.solver import Solver
@@ -62,7 +62,6 @@ class AdaOFUECOLog(Policy):
 class _Agent(Agent):
     """Steps stay in a convex set: the ball, cut by |theta - centre|_shape <= 1 once a round has been set aside."""
 
-    lasting = ("n", "theta", "W", "excess", "fitted", "centre", "shape", "diameter")
     norm_bound: float
     confidence: float
     ridge: float
@@ -96,6 +95,11 @@ class _Agent(Agent):
         self.farthest, (self.logits, self.values) = Farthest(dim), zeros(2, WIDTH)
         self.solver = Solver(self.step)
         np.fill_diagonal(self.W, ridge)
+
+    def schema(self) -> Schema:
+        d, scalars = self.dim, self.scalars(excess="excess", last_refit="fitted", diameter="diameter")
+        arrays = {"theta": self.theta[:d], "W": self.W[:, :d], "centre": self.centre[:d], "shape": self.shape[:, :d]}
+        return super().schema() | scalars | arrays | {"set_aside/": self.side.record}
 
     @method
     def observe(self, seen: Observation) -> None:

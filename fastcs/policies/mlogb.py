@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from fastcs import _checks
 from fastcs._math.linalg import add_outer, combine, copy, dot, fill, form, from_white, invert, to_white
-from fastcs._numba import Matrix, Tensor, Vector, kernel, method
+from fastcs._numba import Matrix, Schema, Tensor, Vector, kernel, method
 from fastcs._numba.lanes import WIDTH, row, store, zeros
 from fastcs._solvers.solver import Solver
 from fastcs.components.agent import Agent, best, first_copy
@@ -47,7 +47,6 @@ class MLogB(Policy):
 
 
 class _Agent(Agent):
-    lasting = ("n", "theta", "W")
     theta: Vector
     W: Matrix
     eta: float
@@ -83,6 +82,9 @@ class _Agent(Agent):
         self.theta, self.white, self.spare = zeros(3, size)
         self.solver = Solver(self.step)
         np.fill_diagonal(self.W, ridge)
+
+    def schema(self) -> Schema:
+        return super().schema() | {"theta": self.theta[: len(self.W)], "W": self.W[:, : len(self.W)]}
 
     @method
     def observe(self, seen: Observation) -> None:

@@ -9,7 +9,7 @@ from fastcs import _checks
 from fastcs._loss.gaussian import GaussianStream
 from fastcs._loss.history import LikelihoodStream
 from fastcs._math.tolerances import FINEST
-from fastcs._numba import State
+from fastcs._numba import Schema, State
 from fastcs.families import Family, Gaussian, Logistic
 from fastcs.policies._optimism.agents import SetAgent
 from fastcs.policies._optimism.gaussian import GaussianOptimist
@@ -79,6 +79,9 @@ class Optimistic(Policy):
         """For a policy that made its sequence from its own arguments: let those stand for it."""
         rest = {name: value for name, value in self._arguments.items() if name not in ("cs", "exact")}
         self._arguments = dict(dim=self.dim, norm_bound=self.cs.norm_bound, delta=self.cs.delta) | settings | rest
+
+    def _schema(self) -> Schema:
+        return super()._schema() | ({} if "cs" in self._settings() else {"sequence/": self._cs._stream})
 
     def _shared(self) -> list[State]:
         shared: list[State] = [

@@ -5,12 +5,13 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 from fastcs import _checks
+from fastcs._saving.objects import Portable
 from fastcs.components.threshold import Threshold
 from fastcs.families import Family
 from fastcs.families.base import ConfidenceSet
 
 
-class Rule(ABC):
+class Rule(Portable, ABC):
     """How high the loss may rise within the set. Subclasses are frozen dataclasses; their state is a `Threshold`.
 
     A new rule needs `applies_to` and `threshold`. See docs/extending.md.
@@ -22,6 +23,7 @@ class Rule(ABC):
     False
     """
 
+    _prefix = "rules."
     needs_norm_bound: ClassVar[bool] = False
     cut_by_ball: ClassVar[bool] = True  # whether a norm bound cuts the set, besides any part it plays in the level
     plug_in: ClassVar[bool] = False  # whether it holds users' code, which a file cannot carry

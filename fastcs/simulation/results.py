@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fastcs._io import files
-from fastcs._persistent import Contents
+from fastcs._saving.objects import Contents
 from fastcs.sequence import Summary
 from fastcs.storage import Savable
 
