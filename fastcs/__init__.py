@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from fastcs import _sources, arms, jit, kernels, plot, policies, rules  # noqa: F401 (it reads the code first)
 from fastcs._queries.diagnostics import ModelWarning
 from fastcs.compilation import precompile
+from fastcs.effect import EffectSequence
 from fastcs.families import Gaussian, Logistic, Multinomial, Poisson
 from fastcs.sequence import ConfidenceSequence
 from fastcs.simulation import Comparison, Environment, Result, compare, simulate
@@ -13,6 +14,7 @@ from fastcs.storage import load
 __all__ = [
     "Comparison",
     "ConfidenceSequence",
+    "EffectSequence",
     "Environment",
     "Gaussian",
     "Logistic",

@@ -17,6 +17,7 @@ LAYERS = [
     "simulation",
     "policies",
     "arms",
+    "effect _effect",
     "sequence _learner _queries",
     "storage _persistent",
     "rules",

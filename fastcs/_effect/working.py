@@ -1,0 +1,141 @@
+"""How a row of any scalar family becomes a row of a linear regression: its working weight and working response."""
+
+import math
+
+from fastcs._numba import Matrix, State, Vector, inline, kernel, method
+from fastcs._numba.lanes import WIDTH, zeros
+from fastcs.components.loss import Loss
+from fastcs.components.observation import Observation
+from fastcs.families._forecasters.belief import project, revise
+from fastcs.families._forecasters.filter import Filter, filter_row
+
+_LAST_STEP = 1e-6  # of Newton's method, in the linear predictor
+_MOST_STEPS = 200
+
+
+class Working(State):
+    @method
+    def linearise(self, seen: Observation, weight: float, offset: float) -> tuple[float, float]:
+        """A precision that does not depend on the outcome, and a response with about that precision around x.theta."""
+        return 0.0, 0.0
+
+
+class Linear(Working):
+    """Gaussian rows, which are linear already."""
+
+    precision: float
+
+    def __init__(self, precision: float) -> None:
+        self.precision = precision
+
+    @method
+    def linearise(self, seen: Observation, weight: float, offset: float) -> tuple[float, float]:
+        return weight * self.precision, seen.y - offset
+
+
+class Pilot(Filter):
+    """A running fit, at which each row is linearised before the fit learns from it.
+
+    It treats its belief about a row's predictor as earlier outcomes of that row, and pools them with the new one. So
+    its information follows the curvature at the current fit. Adding up each row's curvature would not: after n
+    failures and no success it would claim the information of sqrt(n) successes.
+    """
+
+    SPREADS = (3.0,)
+
+    lasting = (*Filter.lasting, "rows", "pearson")
+    loss: Loss
+    bend: float  # the loss's bound on |psi'''|/psi''
+    rows: int
+    pearson: float  # the sum of the squared Pearson residuals
+    weight: float  # of the row in hand,
+    offset: float
+    precision: float  # and what it becomes
+    response: float
+    z: Matrix  # the arguments and results of `Loss.terms`
+    outcomes: Vector
+    weights: Vector
+    terms: Matrix
+
+    def __init__(self, loss: Loss, dim: int) -> None:
+        super().__init__(dim, 1, None)
+        self.loss, self.bend = loss, max(loss.spread, 1e-100)
+        self.z, self.terms = zeros(1, WIDTH), zeros(3, WIDTH)
+        self.outcomes, self.weights = zeros(2, WIDTH)
+
+    @method
+    def centre(self) -> float:
+        return -self.offset
+
+    @method
+    def step(self, b: int, x: Vector, y: float) -> float:
+        mean, variance = project(self.beliefs, b, x)
+        for lane in range(3):
+            self.outcomes[lane], self.weights[lane] = y, self.weight
+        start = mean + self.offset
+        slope, curvature = _evaluate(self, start, 0.0)
+        self.precision, self.response = _working_row(self, mean, variance, curvature)
+        if variance * curvature > 0:
+            shift, after = _pool(self, start, slope, curvature, variance * curvature)
+            revise(self.beliefs, b, variance, shift, curvature / after / (1 + variance * curvature))
+            # The residual that would have moved a linear fit as far: y less a wild first forecast would be far larger.
+            self.pearson += (shift / variance) ** 2 * (variance + 1 / after)
+            self.rows += 1
+        return 0.0
+
+
+@kernel
+def _evaluate(pilot: Pilot, z: float, variance: float) -> tuple[float, float]:
+    """The means of the row's loss's two derivatives over N(z, variance), by three-point Gauss-Hermite quadrature."""
+    terms, reach = pilot.terms, math.sqrt(3 * variance)
+    pilot.z[0, 0], pilot.z[0, 1], pilot.z[0, 2] = z, z - reach, z + reach
+    pilot.loss.terms(pilot.z, pilot.outcomes, pilot.weights, 3, terms)
+    return (4 * terms[1, 0] + terms[1, 1] + terms[1, 2]) / 6, (4 * terms[2, 0] + terms[2, 1] + terms[2, 2]) / 6
+
+
+@inline
+def _working_row(pilot: Pilot, mean: float, variance: float, curvature: float) -> tuple[float, float]:
+    """Averaging over the fit's error takes the bias out of the linearisation, and damping allows for what is left."""
+    spare = max(pilot.rows - pilot.rank, 0)
+    unseen = curvature * 0.5**spare if spare < 100 else 0.0  # until rows are to spare, predictors may scatter by 1
+    dispersion = max(pilot.pearson / max(spare, 1) + unseen, 1.0)
+    doubt = pilot.bend**2 * dispersion * variance
+    if not doubt < 1:
+        return 0.0, 0.0
+    slope, curvature = _evaluate(pilot, mean + pilot.offset, dispersion * variance)
+    if not curvature > 1e-100:
+        return 0.0, 0.0
+    error = 4 * doubt * variance * curvature  # the linearisation's squared error, over the response's variance
+    return curvature * (1 - doubt * doubt) ** 2 / (1 + error), mean - slope / curvature
+
+
+@inline
+def _pool(pilot: Pilot, start: float, slope: float, curvature: float, leverage: float) -> tuple[float, float]:
+    """The shift that takes the mean a share leverage/(1 + leverage) of the way to y, and the curvature there."""
+    wanted, bend = -slope * (leverage / (1 + leverage)), pilot.bend
+    shift, now, after = 0.0, slope, curvature
+    for _ in range(_MOST_STEPS):
+        step = (wanted - (now - slope)) / after
+        if shift != 0 and abs(step) < _LAST_STEP:
+            return shift + step, after
+        shift += math.copysign(math.log1p(bend * abs(step)) / bend, step)  # a Newton step that cannot overshoot
+        now, after = _evaluate(pilot, start + shift, 0.0)
+        if shift == 0 or not 0 < after < 2 * (curvature + bend * abs(wanted)):  # only rounding takes it past half that
+            return shift, curvature + bend * abs(wanted)
+    return shift, after
+
+
+class Curved(Working):
+    """Rows of any other family, linearised at a running fit."""
+
+    pilot: Pilot
+
+    def __init__(self, loss: Loss, dim: int) -> None:
+        self.pilot = Pilot(loss, dim)
+
+    @method
+    def linearise(self, seen: Observation, weight: float, offset: float) -> tuple[float, float]:
+        pilot = self.pilot
+        pilot.weight, pilot.offset = weight, offset
+        filter_row(pilot, seen)
+        return pilot.precision, pilot.response
