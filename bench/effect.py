@@ -16,7 +16,7 @@ from scipy import special
 
 import fastcs
 from bench import misspecified
-from bench.misspecified import DELTA, ROWS
+from bench.misspecified import COUNT, DELTA, REAL, ROWS, Case, negative_binomial, noise, revenue, student
 from bench.timing import seconds
 from fastcs import EffectSequence, Gaussian, Logistic, Poisson, arms, policies
 from fastcs._numba.lanes import zeros
@@ -119,8 +119,12 @@ def _stop_ahead(t, score):
     return 0.5 if score < 1.5 else 0.0
 
 
+def _exponential(rng, shape):
+    return rng.exponential(size=shape) - 1
+
+
 KNOWN = Gaussian(1.0)
-FITTED = _borrowed(misspecified.FITTED) | {  # these were in view while the method was designed
+FITTED = _borrowed(misspecified.FITTED) | {  # this group and the next were in view while the method was designed
     "known sigma, d = 5": experiment(KNOWN, [1, 0.2, 1, 1, 1]),
     "conversions of 5%, d = 12": conversions(0.05, dim=12, effect=0.2),
     "conversions of 0.5%": conversions(0.005),
@@ -151,6 +155,20 @@ FRESH = _borrowed(misspecified.FRESH) | {
     "Thompson's rows, logistic": bandit(policies.Thompson, Logistic()),
     "Greedy's rows, logistic": bandit(policies.Greedy, Logistic()),
     "OFUGLB's rows, logistic": bandit(policies.OFUGLB, Logistic()),
+}
+HELD_OUT = _borrowed(  # first run once the method was final
+    {
+        "exponential noise, 3% treated with 4 times as much": Case(REAL, noise(_exponential, 4), 0.03, 3),
+        "revenue, 30% buyers, 20% treated, d = 8": Case(REAL, revenue(0.3, 1.5), 0.2, 8, effect=0.3),
+        "adaptive, t noise, 3 degrees of freedom": Case(REAL, noise(student(3), 2), 0.2, 4, adaptive=True),
+        "negative binomial, shape 0.7, mean 10^4, d = 15": Case(COUNT, negative_binomial(0.7), 0.2, 15, 1e4, 0.5, 0.2),
+        "adaptive, counts with mean 0.1": Case(COUNT, negative_binomial(2), 0.2, 3, 0.1, adaptive=True),
+    }
+) | {
+    "conversions of 1%, 20% treated, d = 6": conversions(0.01, 0.2, 6, 0.5, 0.3),
+    "the intercept, counts, d = 40": experiment(Poisson(), [-1, 0.3, *[0.15] * 38], column=0),
+    "28 rows of 50,000 trials, whose rates scatter by 10%": totals(Logistic(), 5e4, 0.1, 28),
+    "Thompson's rows, counts": bandit(policies.Thompson, Poisson()),
 }
 BEYOND = _borrowed(misspecified.BEYOND)
 
@@ -241,13 +259,13 @@ def decide(options):
 def coverage(options):
     """The share of runs that ever miss, and the share that end with finite bounds."""
     failed = False
-    for group, studies in {"fitted": FITTED, "fresh": FRESH, "beyond": BEYOND}.items():
+    for group, studies in {"fitted": FITTED, "fresh": FRESH, "held out": HELD_OUT, "beyond": BEYOND}.items():
         for name, study in studies.items():
             if re.search(options.k, f"{study.family} {group} {name}"):
                 paths = (ours(study, data, options.planned) for data in draws(study, options.runs))
                 rate, finite = np.mean([(missed(study, path), np.isfinite(path[0][-1])) for path in paths], axis=0)
                 failed |= rate > DELTA and studies is not BEYOND
-                line = f"{type(study.family).__name__:10}{group:8}{name:58}{rate:.3f}  {finite:.2f}"
+                line = f"{type(study.family).__name__:10}{group:10}{name:58}{rate:.3f}  {finite:.2f}"
                 if options.peer and isinstance(study.family, Gaussian):
                     theirs = [missed(study, savvi(study, data, 10)) for data in draws(study, PEER_RUNS)]
                     line += f"  savvi {np.mean(theirs):.2f}"

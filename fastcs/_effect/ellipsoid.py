@@ -55,13 +55,20 @@ def locate(ellipsoid: Ellipsoid, out: Vector, x: Vector) -> tuple[bool, float]:
     return spanned, fitted
 
 
+@inline
+def mean_square(ellipsoid: Ellipsoid) -> float:
+    """The variance that the residuals show."""
+    forecaster = ellipsoid.forecaster
+    return max(value(forecaster.fit.squares) / max(forecaster.rows - forecaster.rank, 1), ellipsoid.least)
+
+
 @kernel
 def extent(ellipsoid: Ellipsoid, confidence: float) -> tuple[float, float]:
     """The ball's radius, and the rows' variance. Both are infinite until the residuals have shown some noise."""
     forecaster, variance, factor = ellipsoid.forecaster, 1.0, 1.0
     squares, spare = value(forecaster.fit.squares), forecaster.rows - forecaster.rank
     if not ellipsoid.known:
-        variance = max(squares / max(spare, 1), ellipsoid.least)
+        variance = mean_square(ellipsoid)
         if spare == 0 or variance * spare <= RANK_TOLERANCE**2 * ellipsoid.size + 1e-280:
             return math.inf, math.inf
         factor = variance * inflation(ellipsoid.spread, variance, variance)

@@ -2,7 +2,7 @@
 
 import math
 
-from fastcs._effect.ellipsoid import Ellipsoid, extent, include, prepare
+from fastcs._effect.ellipsoid import Ellipsoid, extent, include, mean_square, prepare
 from fastcs._effect.slabs import Slabs, boundary, cut, noise, weigh
 from fastcs._effect.working import Working
 from fastcs._numba import Matrix, Vector, method
@@ -40,7 +40,7 @@ class EffectLearner(Learner):
         if weight == 0:
             return
         prepare(self.ellipsoid)
-        precision, response = self.working.linearise(seen, weight, offset)
+        precision, response = self.working.linearise(seen, weight, offset, mean_square(self.ellipsoid))
         if precision > 0:
             root, x = math.sqrt(precision), self.scaled
             for j in range(self.dim):
@@ -56,13 +56,13 @@ class EffectLearner(Learner):
         radius, variance = extent(self.ellipsoid, confidence + self.ellipsoid_cost)
         for i in range(len(low)):
             bound = boundary(slabs, i, confidence + self.slab_cost)
-            low[i], high[i] = cut(
-                slabs, i, bound if self.ellipsoid.known else bound * noise(slabs, i, variance), radius
-            )
+            if not self.ellipsoid.known:
+                bound *= noise(slabs, i, variance)
+            low[i], high[i] = cut(slabs, i, bound, radius)
 
     @method
     def track(self, X: Matrix, y: Vector, done: int, every: int, confidence: float, low: Matrix, high: Matrix) -> None:
-        """Take in checked rows that follow `done` others, and fill in a row of bounds after each `every` of them all."""
+        """Take in checked rows that follow `done` others, and fill in the bounds after each `every` of them all."""
         look, waited = done // every, done % every
         for t in range(len(X)):
             self.update(row(X, t), y[t])

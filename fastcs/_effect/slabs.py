@@ -11,13 +11,17 @@ from fastcs._numba.lanes import row, zeros
 
 _ROWS_PER_RHO = 8.5  # the boundary is then tightest at the planned rows, for delta near 0.05
 _STEERING = 2.0
+_MARGIN = 1.5  # times the relative standard error of the variance, since skewed outcomes often hide part of it
 _UNSEEN = 16.0  # the heaviest row is charged this many variances that it may not yet have shown
 
 
 class Slabs(State):
     """With weights q fixed before each outcome, a = sum q x and b = sum q y. Then b - a.theta is a martingale."""
 
-    lasting = ("c", "scale", "a", "b", "clock", "model", "seen", "heaviest", "white_c", "white_a", "estimate", "gap")
+    lasting = (
+        *("c", "scale", "a", "b", "clock", "model", "seen", "concentration", "heaviest"),
+        *("white_c", "white_a", "estimate", "gap"),
+    )
     rho: float
     c: Matrix  # the directions, each divided by its `scale` so that no square overflows or vanishes
     scale: Vector
@@ -26,6 +30,7 @@ class Slabs(State):
     clock: Vector  # the rows since c was spanned
     model: Vector  # sum q^2
     seen: Vector  # sum q^2 e^2
+    concentration: Vector  # sum q^4 e^4 / seen^2
     heaviest: Vector  # max q^2
     white_c: Matrix  # c and a in the ellipsoid's coordinates
     white_a: Matrix
@@ -37,7 +42,8 @@ class Slabs(State):
     def __init__(self, count: int, dim: int, planned_rows: int) -> None:
         self.rho = planned_rows / _ROWS_PER_RHO
         self.c, self.a, self.white_c, self.white_a = zeros(4, count, dim + 2)
-        self.scale, self.b, self.clock, self.model, self.seen, self.heaviest, self.gap = np.zeros((7, count))
+        self.scale, self.b, self.clock, self.gap = np.zeros((4, count))
+        self.model, self.seen, self.concentration, self.heaviest = np.zeros((4, count))
         self.estimate = np.full(count, math.nan)
         self.white_x, self.rest = zeros(2, dim + 2)
 
@@ -70,6 +76,9 @@ def weigh(slabs: Slabs, ellipsoid: Ellipsoid, x: Vector, y: float, square: float
         slabs.b[i] += q * y
         slabs.model[i] += q * q
         slabs.seen[i] += q * q * square
+        if slabs.seen[i] > 0:
+            part = q * q * square / slabs.seen[i]
+            slabs.concentration[i] = slabs.concentration[i] * (1 - part) ** 2 + part * part
         slabs.heaviest[i] = max(slabs.heaviest[i], q * q)
         slabs.estimate[i], slabs.gap[i] = estimate * slabs.scale[i], slabs.b[i] - reached - q * fitted
 
@@ -83,8 +92,11 @@ def boundary(slabs: Slabs, i: int, confidence: float) -> float:
 @inline
 def noise(slabs: Slabs, i: int, variance: float) -> float:
     """The standard deviation to allow the rows that carry weight, given the variance of all rows."""
-    total = max(slabs.seen[i], variance * slabs.model[i]) + _UNSEEN * variance * slabs.heaviest[i]
-    return math.sqrt(total / slabs.model[i]) if slabs.model[i] > 0 else math.inf
+    if slabs.model[i] == 0:
+        return math.inf
+    seen, unseen = max(slabs.seen[i] / slabs.model[i] / variance, 1.0), _UNSEEN * slabs.heaviest[i] / slabs.model[i]
+    margin = 1 + _MARGIN * math.sqrt(slabs.concentration[i])
+    return math.sqrt(variance * math.sqrt(seen * seen + unseen * unseen)) * margin
 
 
 @kernel

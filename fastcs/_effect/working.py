@@ -9,14 +9,18 @@ from fastcs.components.observation import Observation
 from fastcs.families._forecasters.belief import project, revise
 from fastcs.families._forecasters.filter import Filter, filter_row
 
+_SPREAD = 3.0  # the prior's standard deviation for the predictor of a row unlike any before
 _LAST_STEP = 1e-6  # of Newton's method, in the linear predictor
 _MOST_STEPS = 200
 
 
 class Working(State):
     @method
-    def linearise(self, seen: Observation, weight: float, offset: float) -> tuple[float, float]:
-        """A precision that does not depend on the outcome, and a response with about that precision around x.theta."""
+    def linearise(self, seen: Observation, weight: float, offset: float, noise: float) -> tuple[float, float]:
+        """A precision that does not depend on the outcome, and a response whose mean is about x.theta.
+
+        The response's variance is about noise/precision, where `noise` is what the earlier rows have shown.
+        """
         return 0.0, 0.0
 
 
@@ -29,7 +33,7 @@ class Linear(Working):
         self.precision = precision
 
     @method
-    def linearise(self, seen: Observation, weight: float, offset: float) -> tuple[float, float]:
+    def linearise(self, seen: Observation, weight: float, offset: float, noise: float) -> tuple[float, float]:
         return weight * self.precision, seen.y - offset
 
 
@@ -41,15 +45,18 @@ class Pilot(Filter):
     failures and no success it would claim the information of sqrt(n) successes.
     """
 
-    SPREADS = (3.0,)
+    SPREADS = (_SPREAD,)
 
-    lasting = (*Filter.lasting, "rows", "pearson")
+    lasting = (*Filter.lasting, "rows", "pearson", "information", "typical", "spreads")
     loss: Loss
     bend: float  # the loss's bound on |psi'''|/psi''
     rows: int
     pearson: float  # the sum of the squared Pearson residuals
+    information: float  # the sum of the rows' curvatures
+    typical: float  # the mean of their fitted x.theta, with those as weights
     weight: float  # of the row in hand,
     offset: float
+    noise: float
     precision: float  # and what it becomes
     response: float
     z: Matrix  # the arguments and results of `Loss.terms`
@@ -65,7 +72,7 @@ class Pilot(Filter):
 
     @method
     def centre(self) -> float:
-        return -self.offset
+        return self.typical if self.rows else -self.offset
 
     @method
     def step(self, b: int, x: Vector, y: float) -> float:
@@ -80,7 +87,10 @@ class Pilot(Filter):
             revise(self.beliefs, b, variance, shift, curvature / after / (1 + variance * curvature))
             # The residual that would have moved a linear fit as far: y less a wild first forecast would be far larger.
             self.pearson += (shift / variance) ** 2 * (variance + 1 / after)
-            self.rows += 1
+            self.rows, self.information = self.rows + 1, self.information + after
+            self.typical += (mean + shift - self.typical) * (after / self.information)
+            # The prior keeps pace with heavy rows. Otherwise the first few would be interpolated, however noisy.
+            self.spreads[0] = _SPREAD / math.sqrt(max(self.information / self.rows, 1.0))
         return 0.0
 
 
@@ -95,7 +105,7 @@ def _evaluate(pilot: Pilot, z: float, variance: float) -> tuple[float, float]:
 
 @inline
 def _working_row(pilot: Pilot, mean: float, variance: float, curvature: float) -> tuple[float, float]:
-    """Averaging over the fit's error takes the bias out of the linearisation, and damping allows for what is left."""
+    """Averaging over the fit's error takes the bias out of the linearisation, and damping allows for the error left."""
     spare = max(pilot.rows - pilot.rank, 0)
     unseen = curvature * 0.5**spare if spare < 100 else 0.0  # until rows are to spare, predictors may scatter by 1
     dispersion = max(pilot.pearson / max(spare, 1) + unseen, 1.0)
@@ -105,7 +115,7 @@ def _working_row(pilot: Pilot, mean: float, variance: float, curvature: float) -
     slope, curvature = _evaluate(pilot, mean + pilot.offset, dispersion * variance)
     if not curvature > 1e-100:
         return 0.0, 0.0
-    error = 4 * doubt * variance * curvature  # the linearisation's squared error, over the response's variance
+    error = 4 * doubt * dispersion * variance * curvature / pilot.noise  # its square, over the response's variance
     return curvature * (1 - doubt * doubt) ** 2 / (1 + error), mean - slope / curvature
 
 
@@ -134,8 +144,8 @@ class Curved(Working):
         self.pilot = Pilot(loss, dim)
 
     @method
-    def linearise(self, seen: Observation, weight: float, offset: float) -> tuple[float, float]:
+    def linearise(self, seen: Observation, weight: float, offset: float, noise: float) -> tuple[float, float]:
         pilot = self.pilot
-        pilot.weight, pilot.offset = weight, offset
+        pilot.weight, pilot.offset, pilot.noise = weight, offset, noise
         filter_row(pilot, seen)
         return pilot.precision, pilot.response
