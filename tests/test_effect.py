@@ -10,6 +10,7 @@ import pytest
 from bench import effect as bench
 from fastcs import ConfidenceSequence, EffectSequence, Gaussian, Logistic, Multinomial, Poisson
 from fastcs._effect.ellipsoid import extent
+from fastcs.families import Family
 from tests.twins import effect as twin
 
 FAMILIES = pytest.mark.parametrize("family", [Gaussian(1.5), Gaussian(), Logistic(), Poisson(), Poisson(2)], ids=str)
@@ -214,3 +215,13 @@ def test_a_bad_row_changes_nothing():
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         fresh(**{"family": Logistic()} | options)
+
+
+def test_any_scalar_family_works_through_its_loss():
+    class Normal(Family):
+        outcomes, loss, sampler = Gaussian().outcomes, Gaussian(1.0).loss, Gaussian(1.0).sampler
+
+    (X, y), ours, linear = data(Gaussian()), fresh(Normal()), fresh(Gaussian())
+    for effect in ours, linear:
+        effect.update(X, 3 * y)  # so that the variance is above the floor that the loss sets
+    np.testing.assert_allclose(ours.interval(), linear.interval(), rtol=1e-6)
