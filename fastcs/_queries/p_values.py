@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastcs._math.linalg import in_ball
-from fastcs._queries.answers import TOLERANCE
+from fastcs._math.tolerances import SUM_ROUNDING, TOLERANCE
 from fastcs._sets.region import Region
 
 _LEAST, _MOST = 1e-6, 745.0  # exp(-745) is the least positive double
@@ -33,7 +33,7 @@ def of_point(region: Region, theta: np.ndarray) -> float:
         slope = (value - before) / (confidence - last) if confidence != last else 0.0
         if not 0 < slope < math.inf:
             break
-        if abs(value) <= _ACCURACY * min(slope, 1.0) + 1e-15 * abs(loss):
+        if abs(value) <= _ACCURACY * min(slope, 1.0) + SUM_ROUNDING * abs(loss):
             return math.exp(-confidence)
         last, before, confidence = confidence, value, min(max(confidence - value / slope, _LEAST), _MOST)
     return _search(margin)

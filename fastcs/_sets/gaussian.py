@@ -4,12 +4,13 @@ import math
 
 from fastcs._loss.gaussian import GaussianStream
 from fastcs._math.linalg import copy, dot, poll_arms
-from fastcs._math.tolerances import RANK_TOLERANCE, ROUNDING, SWEEP_TOLERANCE
+from fastcs._math.tolerances import RANK_TOLERANCE, ROUNDING, SWEEP_TOLERANCE, TINY
 from fastcs._math.triangular import add_ridge, unwhiten, whiten
 from fastcs._numba import Matrix, Vector, inline, interpret, method
 from fastcs._numba.lanes import WIDTH, Lanes, load, row, splat, sqrt, store, where, zeros
 from fastcs._sets.cut import Cut
 from fastcs._sets.region import Region
+from fastcs.components.threshold import contradicts, level
 
 
 class GaussianRegion(Region):
@@ -82,16 +83,16 @@ class GaussianRegion(Region):
             self.rank += top[i, i] != 0
         unwhiten(self.estimate, top, self.estimate)
         self.unit = moments.variance if moments.variance > 0 else (residual + 1e-20 * size + 1e-100) / max(n, 1)
-        floor = residual
+        floor, self.flat = residual, self.rank < dim
         self.trimmed = dot(self.estimate, self.estimate) > moments.ball**2
         if self.trimmed:
             self.use_cut()
             copy(self.estimate, self.cut.inner)
             floor += self.cut.floor
         self.floor = self.from_squares(floor)
-        own = max(threshold.absolute, self.ridge_loss() + threshold.ridged if threshold.ridge > 0 else -math.inf)
-        self.level = self.floor + self.radius_scale * max(own - self.floor, threshold.relative)
-        self.contradicted = -math.inf < own + threshold.widening * threshold.relative < self.floor
+        ridge_floor = self.ridge_loss() if threshold.ridge > 0 else 0.0
+        self.level = level(threshold, self.radius_scale, self.floor, self.floor, ridge_floor, 0.0)
+        self.contradicted = contradicts(threshold, self.floor, ridge_floor)
         if moments.variance > 0:
             self.squares = 2 * moments.variance * self.level
         else:
@@ -100,7 +101,7 @@ class GaussianRegion(Region):
             self.squares += threshold.widening * (self.squares - floor) if self.squares < math.inf else 0.0
         # Bounds come from a set that is larger by the rounding in RSS, and points from one that is not.
         self.inset = math.sqrt(max(self.squares - residual, 0.0))
-        self.squares += ROUNDING * (self.squares + 0.1 * math.sqrt((size + 1e-300) * self.squares))
+        self.squares += ROUNDING * (self.squares + 0.1 * math.sqrt((size + TINY) * self.squares))
         self.radius = math.sqrt(self.squares - residual)
         self.level = self.from_squares(self.squares) if self.squares < math.inf else math.inf
 
@@ -167,6 +168,18 @@ class GaussianRegion(Region):
                 else:
                     low[i] = 0.0 - self.bound(row(directions, i), -1.0, tol)
                     high[i] = self.bound(row(directions, i), 1.0, tol)
+
+    @method
+    def row_span(self, R: Matrix, squares: Vector) -> None:
+        for j in range(len(R)):
+            squares[j] = 0.0
+            for i in range(len(R)):
+                R[i, j] = self.top[i, j]
+                squares[j] += R[i, j] ** 2
+
+    @method
+    def reset(self) -> None:
+        self.cut_rows = -1
 
     @method
     def loss(self, theta: Vector) -> float:
