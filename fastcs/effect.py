@@ -13,7 +13,7 @@ from fastcs._effect.ellipsoid import Ellipsoid
 from fastcs._effect.learner import EffectLearner
 from fastcs._effect.slabs import Slabs
 from fastcs._effect.working import Curved, Linear, Working
-from fastcs._io.batch import Batch, pieces
+from fastcs._io.batch import Batch
 from fastcs._learner import Rows, Updatable
 from fastcs._queries.p_values import _search
 from fastcs.families import Family, Gaussian
@@ -49,7 +49,8 @@ class EffectSequence(Updatable):
 
     Examples
     --------
-    >>> effect = EffectSequence(Gaussian(1.0), dim=2, direction=[0, 1], planned_rows=1000)
+    >>> import fastcs
+    >>> effect = fastcs.EffectSequence(fastcs.Gaussian(1.0), dim=2, direction=[0, 1], planned_rows=1000)
     >>> effect.update([[1, 0], [1, 1]] * 500, [0.0, 0.5] * 500)
     >>> print("%.1f to %.1f" % effect.interval())
     0.3 to 0.7
@@ -158,9 +159,9 @@ class EffectSequence(Updatable):
             _checks.fits(f"{looks} looks at {count} directions", 16 * looks * count)
             low, high = np.empty((2, looks, count))
             self._columns[:] = batch.columns
-            for block in pieces(slice(0, batch.size), batch.height):
-                rows, outcomes = batch[block]
-                self._state.track(rows, outcomes, block.start, every, self._confidence, low, high)
+            for start in range(0, batch.size, batch.height):
+                rows, outcomes = batch[start : start + batch.height]
+                self._state.track(rows, outcomes, start, every, self._confidence, low, high)
         if intersect:
             low, high = np.maximum.accumulate(low), np.minimum.accumulate(high)
         return (low, high) if self._several else (low[:, 0], high[:, 0])

@@ -225,3 +225,13 @@ def test_any_scalar_family_works_through_its_loss():
     for effect in ours, linear:
         effect.update(X, 3 * y)  # so that the variance is above the floor that the loss sets
     np.testing.assert_allclose(ours.interval(), linear.interval(), rtol=1e-6)
+
+
+@pytest.mark.parametrize("dim", [1, 7, 8, 9])
+def test_bounds_match_the_twin_at_the_edges_of_lanes(dim):
+    X, y = np.split(np.random.default_rng(0).normal(size=(100, dim + 1)), [dim], axis=1)
+    effect = fresh(Gaussian(), np.eye(dim), dim)
+    effect.update(X, y)
+    radius, rows = extent(effect._state.ellipsoid, -math.log(0.005))[0], (X, y[:, 0], np.ones(100), np.zeros(100))
+    expected = twin.interval(Gaussian(), *rows, np.eye(dim)[-1], 0.045 / dim, 400, radius)
+    np.testing.assert_allclose(np.array([effect.estimate, *effect.interval()])[:, -1], expected, atol=2e-5)

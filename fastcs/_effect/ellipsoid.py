@@ -7,12 +7,12 @@ from fastcs._math.tolerances import RANK_TOLERANCE
 from fastcs._math.triangular import whiten
 from fastcs._numba import State, Vector, inline, kernel
 from fastcs.components.observation import Observation
-from fastcs.families._forecasters.gaussian import FlatPrior
+from fastcs.families._forecasters.gaussian import FlatPrior, _flat_step
 from fastcs.families._forecasters.spread import Spread, inflation, note, refresh
 
 
 class Ellipsoid(State):
-    """Its rows are scaled so that the model gives them one variance. Vectors have room for dim + 2 entries."""
+    """Its rows are scaled so that the model gives them one variance. Vectors have room for dim + 1 entries."""
 
     lasting = ("size",)
     forecaster: FlatPrior
@@ -37,10 +37,9 @@ def prepare(ellipsoid: Ellipsoid) -> None:
 @inline
 def include(ellipsoid: Ellipsoid, x: Vector, y: float) -> tuple[float, float]:
     """Take in a row. Returns its squared recursive residual, and 1 less the leverage that it now has."""
-    ellipsoid.forecaster.observe(Observation(x, y))
+    residual, cosine = _flat_step(ellipsoid.forecaster, Observation(x, y))
     ellipsoid.size += y * y
-    fit = ellipsoid.forecaster.fit
-    square, kept = fit.work[len(fit.factor)] ** 2, fit.work[len(fit.factor) + 1] ** 2
+    square, kept = residual**2, cosine**2
     if not ellipsoid.known:
         note(ellipsoid.spread, x, 1.0, square, kept)
     return square, kept

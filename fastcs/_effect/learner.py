@@ -25,7 +25,7 @@ class EffectLearner(Learner):
         self, dim: int, outcomes: tuple[float, float, bool], working: Working, ellipsoid: Ellipsoid, slabs: Slabs
     ) -> None:
         super().__init__(dim, outcomes)
-        self.working, self.ellipsoid, self.slabs, self.scaled = working, ellipsoid, slabs, zeros(dim + 2)
+        self.working, self.ellipsoid, self.slabs, self.scaled = working, ellipsoid, slabs, zeros(dim + 1)
         self.ellipsoid_cost = -math.log(_ELLIPSOID_SHARE)
         self.slab_cost = math.log(len(slabs.c) / (1 - _ELLIPSOID_SHARE))
         self.effort *= len(slabs.c)

@@ -41,11 +41,11 @@ class Slabs(State):
 
     def __init__(self, count: int, dim: int, planned_rows: int) -> None:
         self.rho = planned_rows / _ROWS_PER_RHO
-        self.c, self.a, self.white_c, self.white_a = zeros(4, count, dim + 2)
+        self.c, self.a, self.white_c, self.white_a = zeros(4, count, dim + 1)
         self.scale, self.b, self.clock, self.gap = np.zeros((4, count))
         self.model, self.seen, self.concentration, self.heaviest = np.zeros((4, count))
         self.estimate = np.full(count, math.nan)
-        self.white_x, self.rest = zeros(2, dim + 2)
+        self.white_x, self.rest = zeros(2, dim + 1)
 
     def aim(self, directions: np.ndarray) -> None:
         """Set the directions, none of them zero, before the first row."""
