@@ -1,4 +1,4 @@
-"""Each stage's bracket on its own: it always holds the twin's value. docs/engine.md has the proofs."""
+"""Each stage's bracket on its own: it always holds the twin's value. docs/proofs.md has the proofs."""
 
 import cvxpy
 import numpy as np
