@@ -20,7 +20,7 @@ PLAIN_LOGITS = 64.0  # while no parameter of the usual scale can give a larger l
 
 
 class Coordinates(State):
-    """The user's own coordinates. A coordinates depends on the rows alone, not on when it is updated."""
+    """The user's own coordinates. Those of any subclass depend on the rows alone, not on when they are updated."""
 
     history: History
     logits: int
@@ -68,7 +68,7 @@ def covariates(coordinates: Coordinates, block: int) -> Matrix:
 
 
 class WhitenedCoordinates(Coordinates):
-    """Coordinates in which the rows' `Enclosure` is the unit ball. It starts with radius 1/scale."""
+    """Coordinates in which the rows' `Enclosure` is the unit ball. The enclosure starts with radius 1/scale."""
 
     scale: float
     converted: int  # rows in `blocks`
@@ -155,7 +155,7 @@ class WhitenedCoordinates(Coordinates):
 
     @method
     def direction(self, out: Vector, x: Vector) -> bool:
-        """It is rounded just as a row is. In a long set, any difference would be worth a great deal."""
+        """A direction is rounded just as a row is. In a long set, any difference would be worth a great deal."""
         copy(out, x)
         dim, spanned = self.history.dim, True
         for k in range(self.logits * self.whitened):

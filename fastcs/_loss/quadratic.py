@@ -18,7 +18,7 @@ class Quadratic(State):
     slope_error: float
     remainder: Matrix
     rounding: float  # the allowance for rounding in the value, besides
-    source: int  # where it came from
+    source: int  # where it came from: one of the sources in `_solvers.problem`
 
     def __init__(self, size: int) -> None:
         self.point, self.gradient = zeros(size), zeros(size)

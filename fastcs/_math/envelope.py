@@ -69,6 +69,6 @@ def enter_point(envelope: Envelope, slot: int, point: Vector) -> None:
 
 @inline
 def nearest(envelope: Envelope, x: Vector) -> tuple[int, float]:
-    """In a envelope of points, the nearest and roughly its distance, or (-1, inf)."""
+    """In an envelope of points, the nearest and roughly its distance, or (-1, inf)."""
     slot, value = highest(envelope, x)
     return slot, math.sqrt(abs(dot(x, x) - 2 * value))

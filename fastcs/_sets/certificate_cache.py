@@ -1,4 +1,4 @@
-"""Recent solves, kept for arms that come again: each gives a starting point, a bound near it, and a plane."""
+"""Recent solves, kept for arms that come again: each gives a starting point, a bound, and a cutting plane."""
 
 import math
 
@@ -17,7 +17,7 @@ from fastcs._solvers.problem import confine
 from fastcs._solvers.solver import Solver
 
 _SLOTS, _MEMORY = 512, 2**26
-_SAME = 0.995  # the cosine above which a new solve replaces a kept one
+_SAME = 0.995  # the cosine above which a new solve replaces a cached one
 
 
 class CertificateCache(State):
@@ -29,8 +29,8 @@ class CertificateCache(State):
     next: int
     cosine: float  # of the last match
     estimate: float  # what the last `bound` would be if the loss were quadratic
-    directions: Envelope  # unit vectors in the screen's norm
-    planes: CuttingPlanes  # their slopes are the gradients of the loss
+    directions: Envelope  # of the solves, as unit vectors in the screen's norm
+    planes: CuttingPlanes  # their slopes are the loss's gradients at `points`
     points: Matrix  # one solve a column
     bottoms: Vector
     multipliers: Vector
@@ -142,7 +142,7 @@ class CertificateCache(State):
 
     @method
     def start(self, out: Vector, slot: int) -> None:
-        """After `bound`: the kept point, moved by as much of its Newton step as can be trusted."""
+        """After `bound`: the cached point, moved by as much of its Newton step as can be trusted."""
         square = dot(self.step, self.step)
         share = min(1.0, 2 / (self.likelihood.reach * math.sqrt(square)))
         for j in range(len(self.points)):

@@ -1,7 +1,7 @@
 """An ellipsoid |R theta - z| <= radius, cut by the ball.
 
-For any nu > 0, the cut set meets the surrogate constraint |R theta - z|^2 + nu (|theta|^2 - ball^2) <= radius^2. That
-is another ellipsoid, so it bounds every x.theta at once, and the best nu for an x gives its maximum. See
+For any nu > 0, the cut set lies within the surrogate |R theta - z|^2 + nu (|theta|^2 - ball^2) <= radius^2. That is
+another ellipsoid, so it bounds every x.theta at once, and the best nu for an x gives its maximum. This is bound (6) of
 docs/proofs.md.
 """
 

@@ -15,15 +15,15 @@ _DEAR = 25.0  # the cost of a model, in passes over the rows
 
 
 class Fit(State):
-    """It starts from the anchor: a rough minimiser over the first 2^k blocks, for the largest k that there are.
+    """The fit starts from an anchor: a rough minimiser over the first 2^k blocks, for the largest k that there are.
 
     The Taylor models are centred there. While rows are still merging there is no fixed prefix, and it starts from 0.
     """
 
     likelihood: Likelihood
     solver: Solver
-    rows: int  # the anchor's
-    reach: float
+    rows: int  # those that the anchor was fitted to
+    reach: float  # the likelihood's, rounded up, when it was
     far: float
     anchor: Vector
     n: int  # the rows and tolerance of the last fit

@@ -1,4 +1,4 @@
-"""Queries about a logistic, Poisson or multinomial set."""
+"""Queries about the set of any family but the Gaussian."""
 
 import math
 

@@ -71,7 +71,7 @@ class Screen(State):
 
     @method
     def anchor(self, cut: bool) -> None:
-        """Start again at the solver's inner point, with its level set. `cut` says that the ball will cut `upper`."""
+        """Start again at the solver's inner point, once it has a level. `cut` says that the ball will cut `upper`."""
         solver, likelihood, multiplier = self.solver, self.likelihood, 0.0
         if likelihood.ball < math.inf:
             # The weight that balances ball against loss, fading as the set shrinks inside the ball. Bounds that the
@@ -134,7 +134,7 @@ class Screen(State):
 
     @method
     def enclose(self) -> None:
-        """After `floor`, and with the solver's level set: find the outer ellipsoid."""
+        """After `floor`, and once the solver's level is known: find the outer ellipsoid."""
         likelihood, a, rho = self.likelihood, self.decrement, math.sqrt(self.leverage) * self.blur
         rise = self.solver.level.high - bottom(self)
         U = extent(a, rho, likelihood.far if self.multiplier > 0 else math.inf, rise)

@@ -13,7 +13,7 @@ from fastcs._numba.lanes import row, zeros
 
 
 class CuttingPlanes(State):
-    """Each entry of the envelope is an affine function that is nowhere above the loss in the ball.
+    """Each plane, an entry of `envelope`, is an affine function that is nowhere above the loss in the ball.
 
     To rule a value out, it seeks the shortest theta with that value that no plane excludes, by the dual method of
     Goldfarb and Idnani. Place 0 of the active set is the value's own constraint. The search proves nothing by itself:

@@ -21,7 +21,7 @@ _FEWEST_ROWS = 4 * BLOCK
 
 
 class Likelihood(Problem):
-    """The loss is the stream's, plus penalty |theta|^2 / 2. Points are in the given `coordinates`.
+    """The loss is the stream's, plus penalty |theta|^2 / 2. Points are in its `coordinates`.
 
     `scale` is the size of a plausible parameter, or inf. Unless it is `adaptive`, answers depend only on the rows and
     on where the central models stand. If it is, it adds models where it has to scan, and brings a model up to date only
@@ -33,7 +33,7 @@ class Likelihood(Problem):
     scan: Scan
     penalty: float
     rows: int  # how many stored rows the loss covers
-    version: int  # the coordinates', when last seen
+    version: int  # that of the coordinates, when last seen
     modelled: bool  # whether `coarse` and `fine` exist,
     centred: bool  # and have a centre
     adaptive: bool

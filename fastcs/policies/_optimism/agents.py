@@ -78,7 +78,7 @@ def steer(agent: SetAgent, out: Vector, exact: bool) -> None:
 
 
 class RunningLoss(State):
-    """The loss of the watched parameter, kept row by row so that testing coverage needs no pass over the history."""
+    """The loss of the agent's `truth`, summed row by row so that testing coverage needs no pass over the history."""
 
     row: Row
     watching: bool

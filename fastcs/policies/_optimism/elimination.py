@@ -34,7 +34,7 @@ class Elimination(State):
     beaten: float  # the highest upper bound among the losers of earlier groups
     entered: int
     places: Indices  # each arm of the group: its place among those offered,
-    arms: Matrix
+    arms: Matrix  # the arm itself, as a column,
     lows: Vector  # its bracket,
     highs: Vector
     starts: Matrix  # where its next solve starts,

@@ -25,7 +25,7 @@ class LikelihoodOptimist(SetAgent):
     refits: Refits
     elimination: Elimination
     current: bool  # whether `radius` has already done the next selection's catching up
-    running: RunningLoss
+    running: RunningLoss  # the loss of `truth`
     known_floor: float  # a lower bound on the least loss; an old one serves, because losses are not negative
     known_ridge: float  # and on the ridge fit's
     converted: Matrix

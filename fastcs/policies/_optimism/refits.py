@@ -49,7 +49,7 @@ class Refits(State):
     def catch_up(self) -> None:
         """Take in the rows since the last call, and bracket the floor and the level."""
         stream, solver, screen, history = self.set.stream, self.set.solver, self.screen, self.set.stream.history
-        if self.torn:  # as after a change of coordinates, nothing that the solver or a cache holds is used again
+        if self.torn:  # as after a change of coordinates, the solver and both caches start afresh
             self.set.likelihood.version = -1
         self.torn = True
         self.set.settle(stream.confidence)

@@ -47,8 +47,8 @@ class SoftmaxOptimist(SetAgent):
     screen: _Screen
     softmax: Softmax
     schedule: Schedule
-    running: RunningLoss
-    holds: bool  # whether that set holds `truth`
+    running: RunningLoss  # the loss of `truth`
+    holds: bool  # whether the set of the last refit holds `truth`
     height: float  # its radius
     arm: Vector  # in parameter space
     other: Vector

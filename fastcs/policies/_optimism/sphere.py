@@ -1,7 +1,7 @@
 """Optimism over the unit sphere or ball: the direction of the point of a set that is farthest from the origin.
 
-For an ellipsoid that is exact. For a likelihood set the problem is not convex, and this climbs h(x) = max x.theta from
-the best few of several starts.
+For an ellipsoid that is exact. For a likelihood set the problem is not convex, and `Ascent` climbs h(x) = max x.theta
+from the best few of several starts.
 """
 
 import math
