@@ -16,6 +16,18 @@ def precompile(*, progress: bool = False) -> None:
 
     Call it when building a container image. The cache may then be read-only. It serves the type of CPU, and the
     versions of Python, NumPy and Numba, with which it was made.
+
+    Parameters
+    ----------
+    progress : bool
+        Draw a progress bar on standard error.
+
+    Examples
+    --------
+    This takes minutes if the cache is empty.
+
+    >>> import fastcs
+    >>> fastcs.precompile(progress=True)  # doctest: +SKIP
     """
     from tqdm import tqdm
 

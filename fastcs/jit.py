@@ -136,6 +136,11 @@ def _queries(parts: _Parts) -> Queries:
 class Handle(Opaque):
     """What `handle` returns. Compiled code may take it as an argument, store it and return it.
 
+    Parameters
+    ----------
+    owner : ConfidenceSequence or Policy
+        What the functions of this module then act on.
+
     Examples
     --------
     >>> h.owner is cs

@@ -24,7 +24,28 @@ FIGURE: dict[str, Any] = {"figsize": (5.8, 3.6), "dpi": 200, "layout": "constrai
 
 
 def regret(results: Result | Mapping[str, Result], *, ax: "Axes | None" = None, log: bool = False) -> "Axes":
-    """Mean cumulative regret, in a band of two standard errors either side. `log` makes both axes logarithmic."""
+    """Mean cumulative regret, in a band of two standard errors either side.
+
+    Parameters
+    ----------
+    results : Result, or a mapping from names to them
+        What `simulate` or `compare` returned.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new figure.
+    log : bool
+        Make both axes logarithmic.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> env = fastcs.Environment(fastcs.Logistic(), [2.0, -1.0], fastcs.arms.Fresh(20))
+    >>> result = fastcs.simulate(fastcs.policies.Uniform(dim=2), env, horizon=100, runs=3, points=4)
+    >>> fastcs.plot.regret(result).figure.savefig("regret.png")
+    """
     named = {results.name: results} if isinstance(results, Result) else results
     if not isinstance(named, Mapping) or not all(isinstance(result, Result) for result in named.values()):
         raise TypeError(f"results must be what simulate or compare returned, not {type(results).__name__}")
@@ -47,9 +68,29 @@ def regret(results: Result | Mapping[str, Result], *, ax: "Axes | None" = None, 
 def confidence_set(
     sets: Any, *, coordinates: tuple[int, int] = (0, 1), truth: ArrayLike | None = None, ax: "Axes | None" = None
 ) -> "Axes":
-    """A confidence sequence's set and estimate, or those of a dict of them, projected on two coordinates.
+    """A confidence sequence's set and estimate, projected on two coordinates.
 
-    A multinomial parameter's coordinates count along its rows. `truth` marks a whole parameter with a star.
+    Parameters
+    ----------
+    sets : ConfidenceSequence, or a dict from names to them
+        Each must be bounded in these coordinates.
+    coordinates : (int, int)
+        Counted from 0; those of a multinomial parameter, along its rows.
+    truth : array, optional
+        A whole parameter, to mark with a star.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> cs = fastcs.ConfidenceSequence(fastcs.Gaussian(1.0), dim=2)
+    >>> cs.update([[1, 0], [0, 1]] * 100, [1, 2] * 100)
+    >>> ax = fastcs.plot.confidence_set(cs, truth=[1.1, 1.9])
     """
     named = sets if isinstance(sets, Mapping) else {"": sets}
     if not named or not all(hasattr(cs, "maximize") for cs in named.values()):
@@ -109,10 +150,33 @@ def intervals(
     truth: ArrayLike | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """The paths of bounds that `ConfidenceSequence.track` returns, of shape (looks, directions).
+    """The paths of bounds that `ConfidenceSequence.track` returns.
 
-    `rows` is the number of rows seen at each look; by default 1, 2, and so on. `truth` has a value for each direction.
     Early bounds may be huge or infinite, so the view is set by the later ones and the rest run off its edge.
+
+    Parameters
+    ----------
+    lo, hi : (looks, directions) or (looks,) arrays
+        The lower and upper bounds.
+    rows : (looks,) array, optional
+        The number of rows seen at each look; by default 1, 2, and so on.
+    names : list of str, optional
+        The legend's entry for each direction.
+    truth : (directions,) array, optional
+        The true values, to mark with dashed lines.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> cs = fastcs.ConfidenceSequence(fastcs.Gaussian(1.0), dim=2)
+    >>> lo, hi = cs.track([[1, 0], [0, 1]] * 100, [1, 2] * 100, [[1, 0], [0, 1]], every=10)
+    >>> ax = fastcs.plot.intervals(lo, hi, rows=range(10, 201, 10), names=["dose", "age"])
     """
     low, high = _checks.array("lo", lo), _checks.array("hi", hi)
     if low.shape != high.shape or low.ndim not in (1, 2) or not low.size:

@@ -56,7 +56,19 @@ class Savable(ABC):
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self._settings().items())})"
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write an .npz file that `fastcs.load` opens, in this release and every later one. It is whole or absent."""
+        """Write an .npz file that `fastcs.load` opens, in this release and every later one. It is whole or absent.
+
+        Parameters
+        ----------
+        path : str or path
+            Used exactly as given, with no suffix added. A file that is already there is replaced.
+
+        Examples
+        --------
+        >>> import fastcs
+        >>> cs = fastcs.ConfidenceSequence(fastcs.Gaussian(1.0), dim=2)
+        >>> cs.save("study.npz")
+        """
         save(self, path)
 
 
@@ -70,7 +82,32 @@ def save(value: Any, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Open a file that `save` wrote: a confidence sequence, a policy, a result or a comparison. It runs no pickle."""
+    """Open a file that `save` wrote. It runs no pickle.
+
+    Parameters
+    ----------
+    path : str or path
+        A file from this release or an earlier one.
+
+    Returns
+    -------
+    ConfidenceSequence, Policy, Result or Comparison
+        Whatever was saved.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, was altered, or has a newer format.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> cs = fastcs.ConfidenceSequence(fastcs.Gaussian(1.0), dim=2)
+    >>> cs.update([1, 0], 0.5)
+    >>> cs.save("study.npz")
+    >>> fastcs.load("study.npz").n
+    1
+    """
     header, arrays = _read(path)
     with _blaming(path, "cannot be opened"):
         if header["sources"] != objects.sources():

@@ -11,7 +11,19 @@ from fastcs._numba.lanes import WIDTH, Lanes, first, iota, load, maximum, minimu
 
 
 class Random(State):
-    """A stream of random numbers. Its methods are named after those of NumPy's `Generator`."""
+    """A stream of random numbers. Its methods are named after those of NumPy's `Generator`.
+
+    Parameters
+    ----------
+    seed : numpy.random.SeedSequence
+        In a policy's state, each run of a simulation replaces it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> 0 < Random(np.random.SeedSequence(0)).random() < 1
+    True
+    """
 
     outer: int  # the two halves of the key
     inner: int

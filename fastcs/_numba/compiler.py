@@ -65,6 +65,25 @@ def kernel(function: F) -> F:
 
     Python may call it too, with positional arguments. Arrays must then be exactly as annotated: C-contiguous and of
     the right dtype. Nothing checks that.
+
+    Parameters
+    ----------
+    function : function
+        Its arguments and result must be annotated.
+
+    Returns
+    -------
+    function
+        It is compiled on first use.
+
+    Examples
+    --------
+    >>> @kernel
+    ... def first(x: Vector) -> float:
+    ...     return x[0]
+    >>> import numpy as np
+    >>> first(np.ones(3))
+    1.0
     """
     return cast(F, _Kernel.wrap(function, inline=False))
 

@@ -57,7 +57,22 @@ def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
 
 
 def zeros(*shape: int) -> np.ndarray:
-    """Aligned zeros, with the last axis padded."""
+    """An array of zeros for a compiled class: aligned, and with its last axis padded to a multiple of eight.
+
+    Parameters
+    ----------
+    *shape : int
+        The length of each axis, before padding.
+
+    Returns
+    -------
+    float64 array
+
+    Examples
+    --------
+    >>> zeros(2, 3).shape
+    (2, 8)
+    """
     return aligned((*shape[:-1], padded(shape[-1])))
 
 

@@ -82,8 +82,30 @@ class _Method:
 def method(function: F, *, allocates: bool = False) -> F:
     """Compile a method of a `State`. An override must keep its parent's signature.
 
-    Arguments are positional, and arrays must be exactly as annotated. Only a method that `allocates` may create
-    arrays, or call users' code that does.
+    Arguments are positional, and arrays must be exactly as annotated.
+
+    Parameters
+    ----------
+    function : function
+        Its result, and every argument but `self`, must be annotated.
+    allocates : bool
+        Only a method that does may create arrays, or call users' code that does.
+
+    Returns
+    -------
+    method
+        Python and kernels call it alike.
+
+    Examples
+    --------
+    >>> class Counter(State):
+    ...     count: int
+    ...     @method
+    ...     def add(self, more: int) -> int:
+    ...         self.count += more
+    ...         return self.count
+    >>> Counter().add(2)
+    2
     """
     return cast(F, _Method(function, allocates))
 
@@ -176,6 +198,14 @@ class State:
     Scalars start at zero, and both sides may assign them. Only Python assigns arrays and states. Fields with other
     annotations are ordinary attributes that kernels cannot see. A subclass keeps the type of each field that it
     inherits, and the signature of each compiled method.
+
+    Examples
+    --------
+    >>> class Mean(State):
+    ...     count: int
+    ...     total: float
+    >>> Mean().total
+    0.0
     """
 
     _words: memoryview

@@ -20,11 +20,28 @@ from fastcs.policies.base import Policy
 
 @dataclass(frozen=True, eq=False)
 class Jitted(Portable):
-    """A policy made of two @njit functions, for `simulate` and `compare`.
+    """A policy made of two @njit functions, for `simulate` and `compare`. See docs/plugins.md.
 
-    `select(state, arms, rng)` returns the index of a row of `arms`; its `rng` has `random()` and `standard_normal()`.
-    `update(state, x, y)` takes in an outcome. `state` is a float64 or int64 array, or a tuple of them, which both may
-    change in place. Each run starts from a copy of it.
+    Parameters
+    ----------
+    select : @njit function
+        `select(state, arms, rng)` returns the index of a row of `arms`, which has shape (count, dim). Its `rng` has
+        `random()` and `standard_normal()`.
+    update : @njit function
+        `update(state, x, y)` takes in an arm, of shape (dim,), and its outcome.
+    state : float64 or int64 array, or a tuple of them
+        Both functions may change it in place. Each run starts from a copy of it.
+
+    Examples
+    --------
+    >>> import fastcs, numba, numpy as np
+    >>> @numba.njit
+    ... def select(losses, arms, rng):
+    ...     return losses[0] % len(arms)  # move to the next arm after each loss
+    >>> @numba.njit
+    ... def update(losses, x, y):
+    ...     losses[0] += y == 0
+    >>> policy = fastcs.policies.Jitted(select, update, np.zeros(1, np.int64))
     """
 
     select: Callable[..., int]

@@ -43,9 +43,30 @@ _ZERO, _ONE, _BAR, _SEEN = range(4)  # the steps for the label 0, the label 1, b
 class AdaOFUECOLog(Policy):
     """ada-OFU-ECOLog (Faury, Abeille, Jun and Calauzenes). Assumes |x| <= 1.
 
-    Its radius follows the authors' code and is not proven. `ridge` starts the matrix W. The default,
-    (1 + norm_bound) / log 2, makes every step pass the algorithm's test. Below it, rounds that fail the test go to
-    shrink the set in which it steps, and it can spend thousands of rounds on one arm.
+    Its radius follows the authors' code and is not proven.
+
+    Parameters
+    ----------
+    dim : int
+        The length of an arm.
+    norm_bound : float
+        A known bound S on the true parameter's Euclidean norm.
+    delta : float
+        The chance of failure for which the radius is computed.
+    ridge : float, optional
+        The matrix W starts as this times the identity. The default, (1 + norm_bound) / log 2, makes every step pass
+        the algorithm's test. Below it, rounds that fail the test go to shrink the set in which it steps, and it can
+        spend thousands of rounds on one arm.
+    radius_scale : float
+        Multiplies the set's squared width.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> policy = fastcs.policies.AdaOFUECOLog(dim=2, norm_bound=3)
+    >>> policy.update([[1, 0]] * 100, [1] * 100)
+    >>> policy.select([[-1, 0], [1, 0]])
+    1
     """
 
     proven = False

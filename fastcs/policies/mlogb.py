@@ -26,6 +26,31 @@ class MLogB(Policy):
 
     Its step size and the order of its radius are recalled, not checked against the paper, so it is not proven. The
     squared radius is radius_scale (sqrt(ridge) S + sqrt(K dim) log(K + 1) log((n + 1)/delta))^2, for K + 1 classes.
+
+    Parameters
+    ----------
+    dim : int
+        The length of an arm.
+    norm_bound : float
+        A known bound S on the true parameter's Euclidean norm.
+    rewards : (classes,) array or dict
+        What each class pays, class 0 first; or a dict from the classes' labels to what they pay.
+    delta : float
+        The chance of failure for which the radius is computed.
+    family : Multinomial, optional
+        By default, one with a class for each reward.
+    ridge : float
+        The matrix W, which sums the rows' Hessians, starts as this times the identity.
+    radius_scale : float
+        Multiplies the set's squared width.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> policy = fastcs.policies.MLogB(dim=2, norm_bound=1, rewards=[0, 1, 5])
+    >>> policy.update([[1, 0]] * 100, [0, 1, 2, 2] * 25)
+    >>> policy.select([[1, 0], [0, 1]])  # the second arm is still unknown
+    1
     """
 
     proven = False

@@ -24,6 +24,29 @@ class MNLUCBPlus(Policy):
     """MNL-UCB+ (Lee, Yun and Jun), on the multinomial R2CS set. Assumes |x| <= 1.
 
     The paper gives its bonuses only up to a factor, so their constants are derived here. It refits rarely.
+
+    Parameters
+    ----------
+    dim : int
+        The length of an arm.
+    norm_bound : float
+        A known bound S on the true parameter's Euclidean norm.
+    rewards : (classes,) array or dict
+        What each class pays, class 0 first; or a dict from the classes' labels to what they pay.
+    delta : float
+        The chance that the set ever excludes the true parameter.
+    family : Multinomial, optional
+        By default, one with a class for each reward.
+    radius_scale : float
+        Multiplies the set's radius in nats. Below 1 it voids the guarantee.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> policy = fastcs.policies.MNLUCBPlus(dim=2, norm_bound=1, rewards=[0, 1, 5])
+    >>> policy.update([[1, 0]] * 100, [0, 1, 2, 2] * 25)
+    >>> policy.select([[-1, 0], [1, 0]])
+    1
     """
 
     def __init__(
@@ -45,7 +68,30 @@ class MNLUCBPlus(Policy):
 class MNLUCB(Policy):
     """MNL-UCB (Amani and Thrampoulidis). Assumes |x| <= 1. It refits rarely.
 
-    `horizon` only sets the ridge, (classes - 1) dim log(horizon): the set is valid for any number of rounds.
+    Parameters
+    ----------
+    dim : int
+        The length of an arm.
+    norm_bound : float
+        A known bound S on the true parameter's Euclidean norm.
+    rewards : (classes,) array or dict
+        What each class pays, class 0 first; or a dict from the classes' labels to what they pay.
+    delta : float
+        The chance that the set ever excludes the true parameter.
+    family : Multinomial, optional
+        By default, one with a class for each reward.
+    horizon : int
+        It only sets the ridge, (classes - 1) dim log(horizon): the set is valid for any number of rounds.
+    radius_scale : float
+        Multiplies the set's squared width. Below 1 it voids the guarantee.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> policy = fastcs.policies.MNLUCB(dim=2, norm_bound=1, rewards=[0, 1, 5])
+    >>> policy.update([[1, 0]] * 100, [0, 1, 2, 2] * 25)
+    >>> policy.select([[-1, 0], [1, 0]])
+    1
     """
 
     def __init__(

@@ -26,12 +26,30 @@ from fastcs.sequence import ConfidenceSequence
 class Optimistic(Policy):
     """Plays the arm with the largest x.theta over the set of `cs`, which it updates.
 
-    The arm's optimistic value is certified to be within `tol` of the best (relative to value / 100, beyond 100).
-    With `exact=False` it plays a certified outer ellipsoid instead, at dim^2 an arm. `radius_scale` multiplies the
-    set's radius in nats; below 1 it voids the guarantee.
+    For a multinomial sequence, the index is a bound on the mean reward over an outer ellipsoid, which is refitted
+    rarely.
 
-    A multinomial sequence needs `rewards`, one per class with class 0 first. The index is then always a bound on the
-    mean reward over an outer ellipsoid, which is refitted rarely.
+    Parameters
+    ----------
+    cs : ConfidenceSequence
+        The sets to play from, with any rows that they have already seen.
+    rewards : (classes,) array or dict, optional
+        What each class pays, class 0 first or by label. The multinomial family needs it, and no other takes it.
+    exact : bool
+        If False, play from a certified outer ellipsoid of the set, at dim^2 an arm.
+    tol : float
+        The optimistic value of the arm played is certified to be within this of the best. Beyond values of 100, it
+        is relative to a hundredth of the value.
+    radius_scale : float
+        Multiplies the set's radius in nats. Below 1 it voids the guarantee.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> policy = fastcs.policies.Optimistic(fastcs.ConfidenceSequence(fastcs.Gaussian(1.0), dim=2))
+    >>> policy.update([1, 0], 0.5)
+    >>> policy.select([[1, 0], [0, 1]])  # nothing is known of the second arm yet
+    1
     """
 
     def __init__(
@@ -91,7 +109,29 @@ class Optimistic(Policy):
 
 
 class OFULogPlus(Optimistic):
-    """OFULog+ (Lee, Yun and Jun): optimism over the logistic R2CS set. Assumes |x| <= 1."""
+    """OFULog+ (Lee, Yun and Jun): optimism over the logistic R2CS set. Assumes |x| <= 1.
+
+    Parameters
+    ----------
+    dim : int
+        The length of an arm.
+    norm_bound : float
+        A known bound S on the true parameter's Euclidean norm.
+    delta : float
+        The chance that the set ever excludes the true parameter.
+    tol : float
+        How far the optimistic value of the arm played may fall short of the best.
+    radius_scale : float
+        Multiplies the set's radius in nats. Below 1 it voids the guarantee.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> policy = fastcs.policies.OFULogPlus(dim=2, norm_bound=3)
+    >>> policy.update([[1, 0]] * 100, [1] * 100)
+    >>> policy.select([[-1, 0], [1, 0]])
+    1
+    """
 
     def __init__(
         self, *, dim: int, norm_bound: float, delta: float = 0.05, tol: float = 1e-6, radius_scale: float = 1.0
@@ -102,7 +142,33 @@ class OFULogPlus(Optimistic):
 
 
 class OFUGLB(Optimistic):
-    """OFUGLB (Lee, Yun and Jun): optimism over the set of `rules.OFUGLB`. `rewards` is as for `Optimistic`."""
+    """OFUGLB (Lee, Yun and Jun): optimism over the set of `rules.OFUGLB`. Logistic arms must have |x| <= 1.
+
+    Parameters
+    ----------
+    dim : int
+        The length of an arm.
+    norm_bound : float
+        A known bound S on the true parameter's Euclidean norm.
+    delta : float
+        The chance that the set ever excludes the true parameter.
+    family : Family
+        That of the outcomes. A Gaussian one needs its `sigma`.
+    rewards : (classes,) array or dict, optional
+        For the multinomial family, what each class pays: class 0 first, or by label.
+    tol : float
+        How far the optimistic value of the arm played may fall short of the best.
+    radius_scale : float
+        Multiplies the set's radius in nats. Below 1 it voids the guarantee.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> policy = fastcs.policies.OFUGLB(dim=2, norm_bound=3)
+    >>> policy.update([[1, 0]] * 100, [1] * 100)
+    >>> policy.select([[-1, 0], [1, 0]])
+    1
+    """
 
     def __init__(
         self,
@@ -123,7 +189,30 @@ class OFUGLB(Optimistic):
 class OFUL(Optimistic):
     """OFUL (Abbasi-Yadkori, Pal and Szepesvari): optimism over the ellipsoid of `rules.OFUL`.
 
-    `sigma` is the noise's sub-Gaussian scale.
+    Parameters
+    ----------
+    dim : int
+        The length of an arm.
+    norm_bound : float
+        A known bound S on the true parameter's Euclidean norm.
+    delta : float
+        The chance that the set ever excludes the true parameter.
+    sigma : float
+        The noise's sub-Gaussian scale.
+    ridge : float
+        The penalty of the least-squares estimate, as for `rules.OFUL`.
+    tol : float
+        How far the optimistic value of the arm played may fall short of the best.
+    radius_scale : float
+        Multiplies the set's radius in nats. Below 1 it voids the guarantee.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> policy = fastcs.policies.OFUL(dim=2, norm_bound=3, sigma=0.5)
+    >>> policy.update([[1, 0]] * 100, [2.0] * 100)
+    >>> policy.select([[-1, 0], [1, 0]])
+    1
     """
 
     def __init__(

@@ -33,10 +33,25 @@ class Seeds(NamedTuple):
 
 
 class Environment(Portable):
-    """Playing the arm x gives an outcome from `family` with logit x.theta.
+    """A bandit problem: playing the arm x gives an outcome from `family` with the linear predictor x.theta.
 
-    `arms` is an arm set from `fastcs.arms`, or a function as `arms.Custom` describes. A multinomial environment has a
-    `theta` of shape (classes - 1, dim), and needs `rewards`, one per class with class 0 first.
+    Parameters
+    ----------
+    family : Family
+        That of the outcomes. A Gaussian one needs its `sigma`.
+    theta : (dim,) array, or (classes - 1, dim) for the multinomial family
+        The true parameter.
+    arms : ArmSet or function
+        An arm set from `fastcs.arms`, or a function as `arms.Custom` describes.
+    rewards : (classes,) array or dict, optional
+        What each class pays, class 0 first or by label. The multinomial family needs it, and no other takes it.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> env = fastcs.Environment(fastcs.Logistic(), [2.0, -1.0], fastcs.arms.Fresh(20))
+    >>> env.dim
+    2
     """
 
     def __init__(
@@ -83,7 +98,26 @@ class Environment(Portable):
         return self._theta.shape[-1]
 
     def arms_at(self, round: int, *, seed: int = 0, run: int = 0) -> np.ndarray:
-        """The arms, one a row, that `simulate` offers in a round of a run. Both count from 0."""
+        """The arms that `simulate` offers in a round of a run.
+
+        Parameters
+        ----------
+        round : int
+            Counted from 0.
+        seed : int
+            The one given to `simulate` or `compare`.
+        run : int
+            Counted from 0.
+
+        Returns
+        -------
+        (count, dim) array
+
+        Examples
+        --------
+        >>> env.arms_at(999, seed=7, run=1).shape
+        (20, 2)
+        """
         if isinstance(self.arms, Infinite):
             raise ValueError(f"{self.arms} is infinite, so its arms cannot be listed")
         round = _checks.count("round", round, 0, self.arms.rounds - 1)

@@ -22,24 +22,62 @@ _BLOCK = 10_000  # rows of a CSV file that are text at once
 
 @dataclass(eq=False, repr=False)
 class Result(Savable):
-    """The runs of one policy. Every array but `rounds` has one row a run."""
+    """The runs of one policy, as `simulate` returns them.
+
+    Attributes
+    ----------
+    name : str
+        The policy's.
+    rounds : (points,) array
+        The numbers of rounds after which regret and radius were noted, ending at the horizon.
+    regret : (runs, points) array
+        Cumulative pseudo-regret: the best arm's mean reward less the played arm's.
+    radius : (runs, points) array
+        That of the policy's set, in its own units; NaN if it has none.
+    covered : (runs,) array
+        Whether theta stayed in the policy's set at every round; True if it has none.
+    kappa_star : (runs,) array
+        1 / the mean over the rounds of the slope mu'(x.theta) at the best arm.
+    kappa_X : (runs,) array
+        1 / the least slope of any arm offered.
+    kappa : (runs,) array
+        The same, over all parameters within the policy's norm bound, or else within |theta|.
+    seconds : (runs,) array
+        The time spent playing.
+    unsettled : (runs,) array
+        How many decisions rest on a solve that did not converge.
+    choices : (runs, horizon) array, or None
+        With `record=True`, the indices played. For the ball or the sphere, the arms, of shape (runs, horizon, dim).
+    outcomes : (runs, horizon) array, or None
+        With `record=True`, the outcomes.
+
+    Examples
+    --------
+    The methods' examples start from this `result`.
+
+    >>> import fastcs
+    >>> env = fastcs.Environment(fastcs.Logistic(), [2.0, -1.0], fastcs.arms.Fresh(20))
+    >>> result = fastcs.simulate(fastcs.policies.Uniform(dim=2), env, horizon=100, runs=3, points=4)
+    >>> result.rounds.tolist(), result.regret.shape
+    ([25, 50, 75, 100], (3, 4))
+    """
 
     name: str
-    rounds: np.ndarray  # (checkpoints,): numbers of rounds played, ending at the horizon
-    regret: np.ndarray  # (runs, checkpoints): cumulative pseudo-regret
-    radius: np.ndarray  # (runs, checkpoints): of the policy's set, in its own units; NaN if it has none
-    covered: np.ndarray  # theta stayed in the policy's set at every round; True if it has none
-    kappa_star: np.ndarray  # 1 / the mean slope mu' of the best arms
-    kappa_X: np.ndarray  # 1 / the least slope of any arm offered
-    kappa: np.ndarray  # the same, over all parameters within the policy's norm bound, or else within |theta|
-    seconds: np.ndarray  # spent playing
-    unsettled: np.ndarray  # decisions that rest on a solve that did not converge
-    choices: np.ndarray | None = None  # (runs, horizon) indices; (runs, horizon, dim) arms from an infinite set
-    outcomes: np.ndarray | None = None  # (runs, horizon)
+    rounds: np.ndarray
+    regret: np.ndarray
+    radius: np.ndarray
+    covered: np.ndarray
+    kappa_star: np.ndarray
+    kappa_X: np.ndarray
+    kappa: np.ndarray
+    seconds: np.ndarray
+    unsettled: np.ndarray
+    choices: np.ndarray | None = None
+    outcomes: np.ndarray | None = None
 
     @property
     def mean(self) -> np.ndarray:
-        """The mean regret at each checkpoint."""
+        """The mean regret over the runs, of shape (points,)."""
         return self.regret.mean(axis=0)
 
     @property
@@ -49,17 +87,49 @@ class Result(Savable):
         return self.regret.std(axis=0, ddof=1) / runs**0.5 if runs > 1 else np.full(len(self.rounds), np.nan)
 
     def table(self) -> Table:
-        """Tidy columns, with a row for each run and checkpoint. `pandas.DataFrame` takes them as they are."""
+        """Tidy columns, with a row for each run and each of `rounds`.
+
+        Returns
+        -------
+        dict of arrays
+            The columns "policy", "run", "round", "regret" and "radius". `pandas.DataFrame` takes them as they are.
+
+        Examples
+        --------
+        >>> result.table()["regret"].shape
+        (12,)
+        """
         runs, points = self.regret.shape
         labels = np.full(runs * points, self.name), np.repeat(np.arange(runs), points), np.tile(self.rounds, runs)
         return dict(zip(_COLUMNS, (*labels, self.regret.flatten(), self.radius.flatten()), strict=True))
 
     def summary(self) -> str:
-        """A readable table of the final figures."""
+        """A readable table of the final figures: means over the runs, and how many runs kept theta in their set.
+
+        Returns
+        -------
+        str
+            A heading, and a line for the policy.
+
+        Examples
+        --------
+        >>> result.summary().split()[:4]
+        ['policy', 'runs', 'rounds', 'regret']
+        """
         return Comparison({self.name: self}).summary()
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
-        """Write `table()`."""
+        """Write `table()`, whole or not at all. A name that a spreadsheet would run gets an apostrophe in front.
+
+        Parameters
+        ----------
+        path : str or path
+            A file that is already there is replaced.
+
+        Examples
+        --------
+        >>> result.to_csv("regret.csv")
+        """
         Comparison({self.name: self}).to_csv(path)
 
     def __repr__(self) -> str:
@@ -76,7 +146,24 @@ class Result(Savable):
 
 
 class Comparison(Mapping[str, Result], Savable):
-    """The `Result` of each policy, by name."""
+    """A read-only mapping from each policy's name to its `Result`, as `compare` returns it.
+
+    Parameters
+    ----------
+    results : dict from str to Result
+        They may come from separate studies.
+
+    Examples
+    --------
+    The methods' examples start from these `results`.
+
+    >>> import fastcs
+    >>> env = fastcs.Environment(fastcs.Logistic(), [2.0, -1.0], fastcs.arms.Fresh(20))
+    >>> field = {"OFULog+": fastcs.policies.OFULogPlus(dim=2, norm_bound=3), "Uniform": fastcs.policies.Uniform(dim=2)}
+    >>> results = fastcs.compare(field, env, horizon=1000, runs=3, points=4)
+    >>> list(results), results["Uniform"].regret.shape
+    (['OFULog+', 'Uniform'], (3, 4))
+    """
 
     def __init__(self, results: Mapping[str, Result]) -> None:
         self._results = dict(results)
@@ -91,12 +178,34 @@ class Comparison(Mapping[str, Result], Savable):
         return len(self._results)
 
     def table(self) -> Table:
-        """The results' tidy tables, one after another."""
+        """The results' tidy tables, one after another.
+
+        Returns
+        -------
+        dict of arrays
+            The columns "policy", "run", "round", "regret" and "radius". `pandas.DataFrame` takes them as they are.
+
+        Examples
+        --------
+        >>> results.table()["regret"].shape
+        (24,)
+        """
         tables = [result.table() for result in self.values()]
         return {column: np.concatenate([table[column] for table in tables]) for column in tables[0]}
 
     def summary(self) -> str:
-        """A readable table of the final figures: means over the runs, and how many runs kept theta in their set."""
+        """A readable table of the final figures: means over the runs, and how many runs kept theta in their set.
+
+        Returns
+        -------
+        str
+            A heading, and a line for each policy.
+
+        Examples
+        --------
+        >>> results.summary().split()[:4]
+        ['policy', 'runs', 'rounds', 'regret']
+        """
         rows = [("policy", "runs", "rounds", "regret", "std. error", "covered", "radius", "kappa*", "s/run")]
         for name, result in self.items():
             runs, radius = len(result.regret), result.radius[:, -1].mean()
@@ -109,7 +218,17 @@ class Comparison(Mapping[str, Result], Savable):
         return Summary("\n".join(lines))
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
-        """Write `table()`, whole or not at all. A name that a spreadsheet would run gets an apostrophe in front."""
+        """Write `table()`, whole or not at all. A name that a spreadsheet would run gets an apostrophe in front.
+
+        Parameters
+        ----------
+        path : str or path
+            A file that is already there is replaced.
+
+        Examples
+        --------
+        >>> results.to_csv("regret.csv")
+        """
         with files.output(path) as file:
             for rows in itertools.chain([[_COLUMNS]], *map(_blocks, self.values())):
                 csv.writer(text := io.StringIO(newline="")).writerows(rows)

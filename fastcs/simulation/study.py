@@ -30,7 +30,32 @@ _FIGURES = 6  # of a run's result that are single numbers
 
 
 def simulate(policy: Any, environment: Environment, *, horizon: int, **options: Any) -> Result:
-    """Play copies of a policy for `horizon` rounds each. The policy is left unchanged. The options are `compare`'s."""
+    """Play copies of a policy in an environment. The policy itself is left unchanged.
+
+    Parameters
+    ----------
+    policy : Policy, Jitted, or any object with `select(arms)` and `update(x, y)`
+        Each run starts from a copy, with any rows that it has already seen.
+    environment : Environment
+        The arms, and the source of their outcomes.
+    horizon : int
+        Rounds in a run.
+    **options
+        Those of `compare`, such as `runs` and `seed`.
+
+    Returns
+    -------
+    Result
+        It is named after the policy's class.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> env = fastcs.Environment(fastcs.Logistic(), [2.0, -1.0], fastcs.arms.Fresh(20))
+    >>> result = fastcs.simulate(fastcs.policies.Uniform(dim=2), env, horizon=100, runs=3, points=4)
+    >>> result.name, result.regret.shape
+    ('Uniform', (3, 4))
+    """
     name = (policy if isinstance(policy, type) else type(policy)).__name__
     return compare({name: policy}, environment, horizon=horizon, **options)[name]
 
@@ -53,17 +78,48 @@ def compare(
 ) -> Comparison:
     """Play copies of several named policies, which meet the same arms and noise in each run.
 
-    Args:
-        horizon: Rounds in a run.
-        runs: Independent runs of each policy. A run depends on `seed` and its index alone.
-        batch: Outcomes are delivered after every `batch` rounds.
-        delay: An outcome is held back for at least this many further rounds.
-        points: Regret and radius are noted at up to this many evenly spaced checkpoints.
-        record: Keep every choice and outcome.
-        workers: Threads. By default all cores, or one if a plain Python plug-in would hold the GIL.
-        executor: Play the runs on this instead, such as a Dask client's `get_executor()`.
-        checkpoint: A directory from which the same call resumes after being killed.
-        progress: Draw a progress bar on standard error.
+    Parameters
+    ----------
+    policies : dict from str to policy
+        Each is as for `simulate`, and is left unchanged.
+    environment : Environment
+        The arms, and the source of their outcomes.
+    horizon : int
+        Rounds in a run.
+    runs : int
+        Independent runs of each policy.
+    seed : int
+        A run's random numbers depend on this and on the run's index alone.
+    batch : int
+        Outcomes are delivered after every `batch` rounds.
+    delay : int
+        An outcome is held back for at least this many further rounds.
+    points : int
+        Regret and radius are noted at up to this many evenly spaced rounds.
+    record : bool
+        Keep every choice and outcome.
+    workers : int, optional
+        Threads. By default all cores, or one if a plain Python plug-in would hold the GIL.
+    executor : concurrent.futures.Executor, optional
+        Play the runs on this instead, such as a Dask client's `get_executor()`.
+    checkpoint : str or path, optional
+        A directory from which the same call resumes after being killed.
+    progress : bool
+        Draw a progress bar on standard error.
+
+    Returns
+    -------
+    Comparison
+        The `Result` of each policy, by name.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> env = fastcs.Environment(fastcs.Logistic(), [2.0, -1.0], fastcs.arms.Fresh(20))
+    >>> field = {"OFULog+": fastcs.policies.OFULogPlus(dim=2, norm_bound=3), "Uniform": fastcs.policies.Uniform(dim=2)}
+    >>> results = fastcs.compare(field, env, horizon=1000, runs=3, points=4)
+    >>> print(results["OFULog+"].mean[-1] < results["Uniform"].mean[-1])
+    True
     """
     _checks.instance("environment", environment, Environment, "a fastcs.Environment")
     _checks.instance("executor", executor, Executor | None, "an Executor, such as a Dask client's get_executor()")

@@ -37,10 +37,28 @@ from fastcs.policies.ofulog.radius import gamma, ridge
 
 
 class OFULog(Policy):
-    """OFULog: optimism over the parameters whose gradient of Z is at most gamma in its inverse Hessian.
+    """OFULog (Abeille, Faury and Calauzenes): optimism over the parameters where the ridged loss has a small gradient.
 
     Assumes |x| <= 1. The set is not convex, and each arm's value is only a local maximum, so it is not proven.
     **Every round makes passes over all the rows, so the cost is quadratic in the rounds.**
+
+    Parameters
+    ----------
+    dim : int
+        The length of an arm.
+    norm_bound : float
+        A known bound S on the true parameter's Euclidean norm.
+    delta : float
+        The chance that the set ever excludes the true parameter.
+    radius_scale : float
+        Multiplies the bound on the gradient's squared norm in the inverse Hessian.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> policy = fastcs.policies.OFULog(dim=2, norm_bound=3)
+    >>> policy.select([[0.5, 0], [0, 1]])  # at first, the longest arm
+    1
     """
 
     proven = False

@@ -21,9 +21,31 @@ from fastcs.sequence import ConfidenceSequence
 
 
 class OFULogR(Optimistic):
-    """OFULog-r: exact optimism over Z(theta) - min Z <= (gamma + gamma^2 / sqrt(lam))^2. Assumes |x| <= 1.
+    """OFULog-r (Abeille, Faury and Calauzenes): exact optimism over a convex relaxation of `OFULog`'s set.
 
-    It is fast while the set holds the whole ball, and again once the set is small. In between, rounds scan the rows.
+    The set is Z(theta) - min Z <= (gamma + gamma^2 / sqrt(lam))^2, where Z is the loss plus lam |theta|^2 / 2;
+    docs/policies.md gives lam and gamma. Assumes |x| <= 1. It is fast while the set holds the whole ball, and again
+    once the set is small. In between, rounds scan the rows.
+
+    Parameters
+    ----------
+    dim : int
+        The length of an arm.
+    norm_bound : float
+        A known bound S on the true parameter's Euclidean norm.
+    delta : float
+        The chance that the set ever excludes the true parameter.
+    tol : float
+        How far the optimistic value of the arm played may fall short of the best.
+    radius_scale : float
+        Multiplies the set's radius in nats. Below 1 it voids the guarantee.
+
+    Examples
+    --------
+    >>> import fastcs
+    >>> policy = fastcs.policies.OFULogR(dim=2, norm_bound=3)
+    >>> policy.select([[0.5, 0], [0, 1]])  # at first, the longest arm
+    1
     """
 
     def __init__(
