@@ -19,8 +19,6 @@ from bench import misspecified
 from bench.misspecified import COUNT, DELTA, REAL, ROWS, Case, negative_binomial, noise, revenue, student
 from bench.timing import seconds
 from fastcs import EffectSequence, Gaussian, Logistic, Poisson, arms, policies
-from fastcs._numba.lanes import zeros
-from fastcs.components.observation import Observation
 
 PEER_RUNS = 20  # savvi takes a Python call for each row
 
@@ -173,21 +171,11 @@ HELD_OUT = _borrowed(  # first run once the method was final
 BEYOND = _borrowed(misspecified.BEYOND)
 
 
-def take(effect, X, y, weights, offsets):
-    """The bounds after each row, for rows with weights and offsets."""
-    padded, bounds = zeros(*X.shape), []
-    padded[:, : X.shape[1]] = X
-    for x, outcome, weight, offset in zip(padded, y, weights, offsets, strict=True):
-        effect._state.take(Observation(x, float(outcome)), weight, offset)
-        bounds.append(effect.interval())
-    return np.moveaxis(bounds, 1, 0)
-
-
 def ours(study, data, planned=None):
     rows, dim = data[0].shape
     direction = np.eye(dim)[study.column]
     effect = EffectSequence(study.family, dim=dim, direction=direction, delta=DELTA, planned_rows=planned or rows)
-    return effect.track(*data) if len(data) == 2 else take(effect, *data)
+    return effect.track(*data[:2], **dict(zip(("weights", "offset"), data[2:], strict=False)))
 
 
 def savvi(study, data, every=1, phi=1.0):

@@ -7,11 +7,11 @@ from numpy.typing import ArrayLike
 
 from fastcs import storage
 from fastcs._chunks import chunks
-from fastcs._io.batch import Batch
 from fastcs._io.tables import are_names, read
 from fastcs._numba import Schema, State, kernel
 from fastcs._numba.compiler import AnyVector, bind
 from fastcs._numba.lock import Mutex, Reading, locked
+from fastcs._queries.batch import Batch, read_options
 from fastcs._queries.faults import RowChecks
 from fastcs._saving import states
 from fastcs._saving.objects import Contents
@@ -35,6 +35,7 @@ class Updatable(storage.Savable):
     def __init__(self, family: Family, learner: Learner, partner: "Updatable | None" = None) -> None:
         """An object that updates a `partner` shares its lock and its column names."""
         self._family, self._learner, self._checks = family, learner, RowChecks(learner)
+        family._allow(learner)
         self._columns: list[str] = partner._columns if partner else []
         self._lock: Mutex = partner._lock if partner else Mutex()
         self._labels = family.labels or ()
@@ -61,7 +62,16 @@ class Updatable(storage.Savable):
         """The column names of the first table seen. Later ones are matched to them by name."""
         return list(self._columns) if are_names(self._columns) else None
 
-    def update(self, X: Rows, y: ArrayLike) -> None:
+    def update(
+        self,
+        X: Rows,
+        y: ArrayLike,
+        *,
+        weights: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        trials: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+    ) -> None:
         """Take in one row and its outcome, or a matrix of rows and a vector of outcomes. A bad row changes nothing.
 
         Neither the order of the rows, nor whether a row arrives at all, may depend on its own outcome.
@@ -71,6 +81,14 @@ class Updatable(storage.Savable):
         X : (dim,) or (rows, dim)
             An array, a pandas, polars or Arrow table, a SciPy sparse matrix, a dict, or a list of rows.
         y : a number or a label, or (rows,)
+        weights : float or (rows,), optional
+            y is the mean of this many independent outcomes. A weight of 0 drops the row.
+        offset : float or (rows,), optional
+            Added to x.theta.
+        trials : int or (rows,), optional
+            For `Logistic`: y counts the successes among this many.
+        exposure : float or (rows,), optional
+            For `Poisson`: the mean of y is this times exp(x.theta).
 
         Examples
         --------
@@ -79,11 +97,12 @@ class Updatable(storage.Savable):
         >>> cs.n, cs.columns
         (203, ['a', 'b'])
         """
-        plain = type(X) is np.ndarray and X.dtype is FLOAT and X.ndim == 1
-        if plain and (isinstance(y, float) or (isinstance(y, int) and abs(y) < 2**53)) and self._update_one(X, y):
+        row = type(X) is np.ndarray and X.dtype is FLOAT and X.ndim == 1
+        number = isinstance(y, float) or (isinstance(y, int) and abs(y) < 2**53)
+        if row and number and weights is offset is trials is exposure is None and self._update_one(X, y):
             return
         with self._lock:
-            batch = self._batch(X, y)
+            batch = self._batch(X, y, weights, offset, trials, exposure)
             self._columns[:] = batch.columns
             self._extend(batch, 0, batch.size)
 
@@ -107,12 +126,11 @@ class Updatable(storage.Savable):
         states.write(Contents(lasting, contents.working), self._schema(), self._learner, self._shared())
         self._columns[:] = columns.tolist()
 
-    def _batch(self, X: Rows, y: Any) -> Batch:
-        """Convert and check all the rows of a call, and change nothing. Each argument with an entry a row joins y."""
-        batch = Batch(X, self.dim, self._columns, y=read("y", y, self._labels))
+    def _batch(self, X: Rows, y: Any, *options: Any) -> Batch:
+        """Convert and check all the rows of a call, and change nothing."""
+        batch = Batch(X, self.dim, self._columns, y=read("y", y, self._labels), **read_options(*options))
         for start in range(0, batch.size, batch.height):
-            rows, outcomes = batch[start : start + batch.height]
-            self._checks.batch(rows, outcomes, start)
+            self._checks.batch(*batch[start : start + batch.height], start)
         return batch
 
     def _extend(self, batch: Batch, start: int, stop: int) -> None:

@@ -13,16 +13,16 @@ from fastcs._effect.ellipsoid import Ellipsoid
 from fastcs._effect.learner import EffectLearner
 from fastcs._effect.slabs import Slabs
 from fastcs._effect.working import Curved, Linear, Working
-from fastcs._io.batch import Batch
 from fastcs._learner import Rows, Updatable
-from fastcs._queries.p_values import _search
-from fastcs.families import Family, Gaussian
-from fastcs.sequence import Summary
+from fastcs._queries.batch import Batch
+from fastcs._queries.p_values import least_delta
+from fastcs._queries.summary import summarise
+from fastcs.families import Family
 
 
 def _parts(family: Family, dim: int) -> tuple[Working, Ellipsoid]:
-    if isinstance(family, Gaussian):
-        return Linear(family.curvature or 1.0), Ellipsoid(dim, known=family.sigma is not None, least=0.0)
+    if family.quadratic:
+        return Linear(family.curvature or 1.0), Ellipsoid(dim, known=family.curvature is not None, least=0.0)
     return Curved(family.loss(), dim), Ellipsoid(dim, known=False, least=1.0)
 
 
@@ -56,6 +56,8 @@ class EffectSequence(Updatable):
     0.3 to 0.7
     """
 
+    _keeps_working = False
+
     def __init__(
         self, family: Family, *, dim: int, direction: Any, delta: float = 0.05, planned_rows: int = 10_000
     ) -> None:
@@ -68,7 +70,7 @@ class EffectSequence(Updatable):
         slabs = Slabs(len(self._directions), dim, self._planned_rows)
         self._state = EffectLearner(dim, family.outcomes, *_parts(family, dim), slabs)
         super().__init__(family, self._state)
-        self._confidence, self._shortcut = -math.log(self._delta), self._update_one
+        self._state.confidence, self._shortcut = -math.log(self._delta), self._update_one
         if any(isinstance(c, dict) for c in self._directions):
             self._update_one = lambda x, y: False  # a bare row must not get in before the names are looked up
         else:
@@ -84,10 +86,12 @@ class EffectSequence(Updatable):
 
     @property
     def delta(self) -> float:
+        """The chance that any interval ever misses."""
         return self._delta
 
     @property
     def planned_rows(self) -> int:
+        """The number of rows at which the intervals are tightest."""
         return self._planned_rows
 
     @property
@@ -106,9 +110,14 @@ class EffectSequence(Updatable):
         -------
         low, high : float, or arrays of shape (directions,)
             They are infinite while the rows say too little about the effect, or about the noise.
+
+        Examples
+        --------
+        >>> np.round(effect.interval(), 1)
+        array([0.3, 0.7])
         """
         with self._lock:
-            low, high = self._bounds(self._confidence)
+            low, high = self._bounds(self._state.confidence)
         return self._shaped(low), self._shaped(high)
 
     def p_value(self, *, equals: float = 0.0) -> Any:
@@ -123,26 +132,42 @@ class EffectSequence(Updatable):
         -------
         float, or array of shape (directions,)
             With several directions, each is already adjusted for their number.
+
+        Examples
+        --------
+        >>> effect.p_value(equals=0.5)
+        1.0
         """
         equals = _checks.number("equals", equals, -math.inf)
 
-        def least_delta(i: int) -> float:
+        def of_direction(i: int) -> float:
             def margin(confidence: float) -> float:
                 low, high = self._bounds(confidence)
                 return min(equals - low[i], high[i] - equals)
 
-            return _search(margin)
+            return least_delta(margin)
 
         with self._lock:
-            return self._shaped(np.array([least_delta(i) for i in range(len(self._directions))]))
+            return self._shaped(np.array([of_direction(i) for i in range(len(self._directions))]))
 
-    def track(self, X: Rows, y: ArrayLike, *, every: int = 1, intersect: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    def track(
+        self,
+        X: Rows,
+        y: ArrayLike,
+        *,
+        weights: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        trials: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        every: int = 1,
+        intersect: bool = False,
+    ) -> tuple[np.ndarray, np.ndarray]:
         """`update` with X and y, and give the bounds along the way.
 
         Parameters
         ----------
-        X, y
-            Rows and their outcomes, as for `update`.
+        X, y, weights, offset, trials, exposure
+            As for `update`.
         every : int, default 1
             The number of these rows from one look to the next. Any left over are taken in too.
         intersect : bool, default False
@@ -151,45 +176,76 @@ class EffectSequence(Updatable):
         Returns
         -------
         low, high : arrays of shape (looks,), or (looks, directions)
+
+        Examples
+        --------
+        >>> effect.track([[1, 0], [1, 1]] * 15, [0.0, 0.5] * 15, every=10)[0].shape
+        (3,)
         """
         every, count = _checks.count("every", every), len(self._directions)
         with self._lock:
-            batch = self._batch(X, y)
+            batch = self._batch(X, y, weights, offset, trials, exposure)
             looks = batch.size // every
             _checks.fits(f"{looks} looks at {count} directions", 16 * looks * count)
             low, high = np.empty((2, looks, count))
             self._columns[:] = batch.columns
             for start in range(0, batch.size, batch.height):
-                rows, outcomes = batch[start : start + batch.height]
-                self._state.track(rows, outcomes, start, every, self._confidence, low, high)
+                self._state.track(*batch[start : start + batch.height], start, every, low, high)
         if intersect:
             low, high = np.maximum.accumulate(low), np.minimum.accumulate(high)
         return (low, high) if self._several else (low[:, 0], high[:, 0])
 
-    def summary(self) -> str:
-        """A table of the effects, their bounds, and the p-values for no effect."""
-        with self._lock:
-            table = np.column_stack([self.estimate, *self.interval(), self.p_value()])
-            columns, n = self.columns or [f"x{j}" for j in range(self.dim)], self.n
-        names = [directions.label(c, columns) for c in self._directions]
-        width = max(map(len, names))
-        title = f"{self.family}, n = {n} of {self.planned_rows} planned, delta = {self.delta:g}"
-        head = " " * width + "".join(f"{word:>14}" for word in ("estimate", "lower", "upper", "p-value"))
-        body = [name.ljust(width) + "".join(f"{x:14.6g}" for x in row) for name, row in zip(names, table, strict=True)]
-        return Summary("\n".join([title, head, *body]))
+    def table(self) -> dict[str, Any]:
+        """The effects, their bounds and the p-values for no effect, ready for a DataFrame.
 
-    def _batch(self, X: Rows, y: Any) -> Batch:
-        batch = super()._batch(X, y)
+        Returns
+        -------
+        dict
+            The columns "name", "estimate", "lower", "upper" and "p_value".
+
+        Examples
+        --------
+        >>> effect.table()["name"]
+        ['x1']
+        """
+        with self._lock:
+            estimate, low, high, p = np.reshape([self.estimate, *self.interval(), self.p_value()], (4, -1))
+            columns = self.columns or [f"x{j}" for j in range(self.dim)]
+        names = [directions.label(c, columns) for c in self._directions]
+        return {"name": names, "estimate": estimate, "lower": low, "upper": high, "p_value": p}
+
+    def summary(self) -> str:
+        """`table`, as text.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> effect.summary().splitlines()[1].split()
+        ['estimate', 'lower', 'upper', 'p-value']
+        """
+        with self._lock:
+            title = f"{self.family}, n = {self.n} of {self.planned_rows} planned, delta = {self.delta:g}"
+            return summarise(title, self.table())
+
+    def _batch(self, X: Rows, y: Any, *options: Any) -> Batch:
+        batch = super()._batch(X, y, *options)
         if self._update_one is not self._shortcut and (batch.size or batch.columns):
             self._state.slabs.aim(directions.resolve(self._directions, batch.columns))
             if self._columns:  # the call that brought the names went through, so their order is final
                 self._update_one = self._shortcut
         return batch
 
+    def _aimed(self) -> EffectLearner:
+        """The state, for callers that bring rows without names."""
+        if not self._state.slabs.scale.all() or not (self._columns or self._update_one is self._shortcut):
+            raise ValueError("direction names columns that no table has shown yet: update with one, or give a vector")
+        return self._state
+
     def _bounds(self, confidence: float) -> np.ndarray:
-        low, high = ends = np.empty((2, len(self._directions)))
-        self._state.intervals(confidence, low, high)
-        return ends
+        return np.transpose([self._state.interval(confidence, i) for i in range(len(self._directions))])
 
     def _shaped(self, values: np.ndarray) -> Any:
         return values if self._several else values.item()

@@ -11,11 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastcs._effect.learner import EffectLearner
 from fastcs._numba import Matrix, Vector, inline, interpret, method
 from fastcs._numba.handle import Opaque, Port, call, dense, embeddable
+from fastcs._queries.embedded import option_table
 from fastcs._queries.faults import ROWS, RowChecks
 from fastcs._queries.queries import Queries
 from fastcs.components.learner import Learner
+from fastcs.components.options import NO_OPTIONS
+from fastcs.effect import EffectSequence
 from fastcs.policies.base import Chooser, Policy
 from fastcs.sequence import ConfidenceSequence
 
@@ -32,6 +36,7 @@ __all__ = [
     "select_sphere",
     "update",
 ]
+Owner = ConfidenceSequence | EffectSequence | Policy
 
 
 class _Parts(Port):
@@ -45,9 +50,15 @@ class _Parts(Port):
     size: int  # parameters; 0 where there is no sequence
     queries: Queries  # made on first use, since they take long to compile
     has_queries: bool
+    effects: EffectLearner
+    directions: int  # 0 unless there are effects
+    no_options: Matrix
 
-    def __init__(self, owner: ConfidenceSequence | Policy) -> None:
+    def __init__(self, owner: Owner) -> None:
         self.mutex, self.learner, self.counter, self.checks = owner._lock, owner._learner, owner._learner, owner._checks
+        self.no_options = NO_OPTIONS
+        if isinstance(owner, EffectSequence):
+            self.effects, self.directions = owner._aimed(), len(owner._directions)
         if isinstance(owner, Policy):
             self.chooser, self.has_chooser = owner._chooser, True
         cs = getattr(owner, "cs", owner)
@@ -67,9 +78,9 @@ class _Parts(Port):
 
     @method
     def parameters(self) -> int:
-        if not self.size:
+        if not (self.size or self.directions):
             raise TypeError("this policy has no confidence sequence to ask")
-        return self.size
+        return self.size or self.directions
 
     @method
     def update(self, x: Vector, y: float) -> None:
@@ -78,8 +89,12 @@ class _Parts(Port):
 
     @method
     def extend(self, X: Matrix, y: Vector) -> None:
-        self.checks.batch(X, y, 0)
-        self.learner.extend(X, y)
+        self.take(X, y, self.no_options)
+
+    @method
+    def take(self, X: Matrix, y: Vector, options: Matrix) -> None:
+        self.checks.batch(X, y, options, 0)
+        self.learner.extend(X, y, options)
 
     @method
     def select(self, arms: Matrix) -> int:
@@ -91,8 +106,20 @@ class _Parts(Port):
 
     @method
     def estimate(self, out: Vector) -> None:
-        _queries(self).estimate(out)
-        self.queries.review(False)
+        if self.directions:
+            for i in range(self.directions):
+                out[i] = self.effects.slabs.estimate[i]
+        else:
+            _queries(self).estimate(out)
+            self.queries.review(False)
+
+    @method
+    def effect(self, which: float) -> tuple[float, float]:
+        if not self.directions:
+            raise TypeError("x must be a vector or a matrix, unless the handle is of an EffectSequence")
+        if not (0 <= which < self.directions and which == int(which)):
+            raise ValueError("x must be the place of one of the EffectSequence's directions, counting from 0")
+        return self.effects.interval(self.effects.confidence, int(which))
 
     @method
     def interval(self, x: Vector) -> tuple[float, float]:
@@ -128,6 +155,8 @@ def _chooser(parts: _Parts) -> Chooser:
 @inline
 def _queries(parts: _Parts) -> Queries:
     if not parts.has_queries:
+        if parts.directions:
+            raise TypeError("an EffectSequence bounds only its own directions: use estimate(h) or interval(h)")
         parts.parameters()
         interpret(parts, "open")
     return parts.queries
@@ -138,7 +167,7 @@ class Handle(Opaque):
 
     Parameters
     ----------
-    owner : ConfidenceSequence or Policy
+    owner : ConfidenceSequence, EffectSequence or Policy
         What the functions of this module then act on.
 
     Examples
@@ -147,9 +176,11 @@ class Handle(Opaque):
     True
     """
 
-    def __init__(self, owner: ConfidenceSequence | Policy) -> None:
-        if not isinstance(owner, ConfidenceSequence | Policy):
-            raise TypeError(f"owner must be a ConfidenceSequence or one of fastcs's policies, not {owner!r}")
+    def __init__(self, owner: Owner) -> None:
+        if not isinstance(owner, Owner):
+            raise TypeError(
+                f"owner must be a ConfidenceSequence, an EffectSequence or one of fastcs's policies, not {owner!r}"
+            )
         for verb in {"update", "select", "interval", "maximize", "contains"} & set(dir(owner)):
             if not getattr(owner, verb).__module__.startswith("fastcs."):
                 raise TypeError(f"{type(owner).__name__} has its own {verb} in Python, which a handle would bypass")
@@ -157,17 +188,17 @@ class Handle(Opaque):
         self._owner = owner
 
     @property
-    def owner(self) -> ConfidenceSequence | Policy:
+    def owner(self) -> Owner:
         """The sequence or policy itself, which the handle keeps alive."""
         return self._owner
 
 
-def handle(owner: ConfidenceSequence | Policy) -> Handle:
+def handle(owner: Owner) -> Handle:
     """A handle to a sequence or a policy: not a copy, so changes through either show in both. Call it from Python.
 
     Parameters
     ----------
-    owner : ConfidenceSequence or Policy
+    owner : ConfidenceSequence, EffectSequence or Policy
 
     Returns
     -------
@@ -183,7 +214,15 @@ def handle(owner: ConfidenceSequence | Policy) -> Handle:
 
 
 @embeddable
-def update(handle: Handle, X: ArrayLike, y: ArrayLike) -> None:
+def update(
+    handle: Handle,
+    X: ArrayLike,
+    y: ArrayLike,
+    weights: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
+    trials: ArrayLike | None = None,
+    exposure: ArrayLike | None = None,
+) -> None:
     """Take in one row and its outcome, or a matrix of rows and a vector of outcomes. A bad row changes nothing.
 
     Parameters
@@ -191,12 +230,18 @@ def update(handle: Handle, X: ArrayLike, y: ArrayLike) -> None:
     handle : Handle
     X : (dim,) or (rows, dim) array
     y : float or (rows,) array
+    weights, offset, trials, exposure : float or (rows,) array, optional
+        As for `ConfidenceSequence.update`.
 
     Examples
     --------
     >>> jit.update(h, [1, 0], 0.5)
     """
-    _update(handle, dense("X", X), dense("y", y))
+    if weights is None and offset is None and trials is None and exposure is None:
+        _update(handle, dense("X", X), dense("y", y))
+    else:
+        rows, outcomes = np.atleast_2d(np.asarray(dense("X", X))), np.atleast_1d(np.asarray(dense("y", y)))
+        call(handle, "take", (rows, outcomes, option_table(outcomes, weights, offset, trials, exposure)))
 
 
 @embeddable
@@ -306,6 +351,7 @@ def estimate(handle: Handle) -> NDArray[np.float64]:
     Returns
     -------
     (parameters,) array
+        For an `EffectSequence`, the estimate of each direction.
 
     Examples
     --------
@@ -318,13 +364,14 @@ def estimate(handle: Handle) -> NDArray[np.float64]:
 
 
 @embeddable
-def interval(handle: Handle, x: ArrayLike) -> tuple[Any, Any]:
+def interval(handle: Handle, x: ArrayLike = 0) -> tuple[Any, Any]:
     """The range of x.theta over the set.
 
     Parameters
     ----------
     handle : Handle
     x : (parameters,) or (count, parameters) array
+        For an `EffectSequence`, the place of a direction in its list: by default, the first.
 
     Returns
     -------
@@ -335,7 +382,7 @@ def interval(handle: Handle, x: ArrayLike) -> tuple[Any, Any]:
     >>> jit.interval(h, [1, 0]) == cs.interval([1, 0])
     True
     """
-    return _interval(handle, dense("x", x))
+    return _interval(handle, np.asarray(dense("x", x)))
 
 
 @embeddable
@@ -344,6 +391,8 @@ def _interval(handle: Handle, x: Any) -> tuple[Any, Any]:
         low, high = np.empty(len(x)), np.empty(len(x))
         call(handle, "intervals", (x, low, high))
         return low, high
+    if x.ndim == 0:
+        return call(handle, "effect", (x.item(),))
     return call(handle, "interval", (x,))
 
 

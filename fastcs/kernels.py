@@ -19,6 +19,7 @@ from fastcs._numba.compiler import AnyMatrix, AnyVector
 from fastcs._numba.handle import Opaque, call, dense, embeddable, shaped, writable
 from fastcs._numba.lanes import padded, row
 from fastcs._numba.stack import on_stack
+from fastcs._queries.embedded import option_table
 from fastcs._queries.table import CONVERGED, SEPARATED, UNBOUNDED, UNSETTLED, TableFit
 from fastcs.families import Family
 
@@ -185,7 +186,15 @@ class Workspace(Opaque):
 
 
 @embeddable
-def mle(work: Workspace, X: ArrayLike, y: ArrayLike) -> tuple[Array, float, int]:
+def mle(
+    work: Workspace,
+    X: ArrayLike,
+    y: ArrayLike,
+    weights: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
+    trials: ArrayLike | None = None,
+    exposure: ArrayLike | None = None,
+) -> tuple[Array, float, int]:
     """The most likely parameter within the ball, flat.
 
     Parameters
@@ -193,6 +202,8 @@ def mle(work: Workspace, X: ArrayLike, y: ArrayLike) -> tuple[Array, float, int]
     work : Workspace
     X : (n, dim) array
     y : (n,) array
+    weights, offset, trials, exposure : float or (n,) array, optional
+        As for `ConfidenceSequence.update`.
 
     Returns
     -------
@@ -210,13 +221,22 @@ def mle(work: Workspace, X: ArrayLike, y: ArrayLike) -> tuple[Array, float, int]
     array([2.])
     """
     out = np.empty(call(work, "parameters", ()))
-    loss, status = call(work, "least", (dense("X", X), dense("y", y), out))
+    options = option_table(np.asarray(dense("y", y)), weights, offset, trials, exposure)
+    loss, status = call(work, "least", (dense("X", X), dense("y", y), options, out))
     return out, loss, status
 
 
 @embeddable
 def maximize_likelihood_set(
-    work: Workspace, X: ArrayLike, y: ArrayLike, radius: float, x: ArrayLike
+    work: Workspace,
+    X: ArrayLike,
+    y: ArrayLike,
+    radius: float,
+    x: ArrayLike,
+    weights: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
+    trials: ArrayLike | None = None,
+    exposure: ArrayLike | None = None,
 ) -> tuple[float, Array, int]:
     """The largest x.theta within the ball and `radius` nats of the least loss there.
 
@@ -227,6 +247,8 @@ def maximize_likelihood_set(
     y : (n,) array
     radius : float
     x : (parameters,) array
+    weights, offset, trials, exposure : float or (n,) array, optional
+        As for `ConfidenceSequence.update`.
 
     Returns
     -------
@@ -244,7 +266,9 @@ def maximize_likelihood_set(
     3.0
     """
     out = np.empty(call(work, "parameters", ()))
-    value, status = call(work, "furthest", (dense("X", X), dense("y", y), dense("radius", radius), dense("x", x), out))
+    options = option_table(np.asarray(dense("y", y)), weights, offset, trials, exposure)
+    given = dense("X", X), dense("y", y), options, dense("radius", radius), dense("x", x), out
+    value, status = call(work, "furthest", given)
     return value, out, status
 
 

@@ -150,7 +150,7 @@ def intervals(
     truth: ArrayLike | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """The paths of bounds that `ConfidenceSequence.track` returns.
+    """The paths of bounds that the `track` of a `ConfidenceSequence` or an `EffectSequence` returns.
 
     Early bounds may be huge or infinite, so the view is set by the later ones and the rest run off its edge.
 

@@ -12,8 +12,10 @@ from fastcs import _checks
 from fastcs._chunks import chunks
 from fastcs._learner import FLOAT, Rows, Updatable
 from fastcs._math.tolerances import FINEST, TOLERANCE
-from fastcs._queries import p_values
+from fastcs._queries import p_values, prediction
+from fastcs._queries.batch import Batch, read_options
 from fastcs._queries.queries import Queries
+from fastcs._queries.summary import summarise
 from fastcs._saving.objects import Contents
 from fastcs._sets.region import Region
 from fastcs.families import Family
@@ -34,13 +36,6 @@ def _query(answer: Query) -> Query:
             return result
 
     return cast(Query, ask)
-
-
-class Summary(str):
-    """A table, which shows as itself at a prompt."""
-
-    def __repr__(self) -> str:
-        return str(self)
 
 
 class ConfidenceSequence(Updatable):
@@ -137,7 +132,7 @@ class ConfidenceSequence(Updatable):
     @_query
     def level(self) -> float:
         """The largest loss in the set."""
-        return self._fit(_LEVEL_TOLERANCE).level + self._stream.offset
+        return self._fit(_LEVEL_TOLERANCE).level + self._stream.constant
 
     @property
     @_query
@@ -183,7 +178,7 @@ class ConfidenceSequence(Updatable):
         with self._lock:
             self._stream.threshold.settle(self.n, self._confidence)
             self._queries.take(self._point("theta", theta))
-            return self._region.loss(self._queries.point) + self._stream.offset
+            return self._region.loss(self._queries.point) + self._stream.constant
 
     @_query
     def contains(self, theta: ArrayLike) -> bool:
@@ -284,6 +279,10 @@ class ConfidenceSequence(Updatable):
         y: ArrayLike,
         directions: ArrayLike | None = None,
         *,
+        weights: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        trials: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
         every: int = 1,
         tol: float = 1e-3,
         intersect: bool = False,
@@ -292,7 +291,7 @@ class ConfidenceSequence(Updatable):
 
         Parameters
         ----------
-        X, y
+        X, y, weights, offset, trials, exposure
             As for `update`.
         directions : stack of arrays of a parameter's shape, optional
             By default, each coefficient.
@@ -315,7 +314,7 @@ class ConfidenceSequence(Updatable):
         """
         every, tol = _checks.count("every", every), _checks.number("tol", tol, FINEST, 1)
         with self._lock:
-            region, batch, contradicted = self._region, self._batch(X, y), False
+            region, batch, contradicted = self._region, self._batch(X, y, weights, offset, trials, exposure), False
             values, looks = self._directions("directions", directions, batch.columns)[0], batch.size // every
             stack = _checks.finite("directions", values.reshape(-1, self._size))
             _checks.fits(f"{looks} looks at {len(stack)} directions", 16 * looks * len(stack))
@@ -325,16 +324,67 @@ class ConfidenceSequence(Updatable):
                 start, stop = part.start * every, part.stop * every
                 last = max(start, stop - batch.height)  # one look may span many blocks
                 self._extend(batch, start, last)
-                rows, outcomes = batch[last:stop]
-                contradicted |= region.track(rows, outcomes, stack, tol, low[part], high[part])
+                contradicted |= region.track(*batch[last:stop], stack, tol, low[part], high[part])
             self._extend(batch, looks * every, batch.size)
             self._fit(tol)
             self._queries.warn(contradicted)
         return (np.maximum.accumulate(low), np.minimum.accumulate(high)) if intersect else (low, high)
 
     @_query
+    def predict(
+        self,
+        X: Rows,
+        *,
+        offset: ArrayLike | None = None,
+        trials: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+    ) -> tuple[Any, Any, Any]:
+        """The mean outcome of each row at the estimate, and bounds on it that hold for all rows together.
+
+        Parameters
+        ----------
+        X, offset, trials, exposure
+            As for `update`.
+
+        Returns
+        -------
+        mean, low, high : (rows,) arrays, or floats for one row
+            For the multinomial family they are the chances of the classes, along one more axis.
+
+        Examples
+        --------
+        >>> np.round(cs.predict([1, 1]), 1)
+        array([3. , 2.4, 3.6])
+        """
+        batch = Batch(X, self.dim, self._columns, **read_options(None, offset, trials, exposure))
+        found = prediction.predict(self._queries, self.family, batch)
+        return tuple(found[:, 0] if batch.single else found)
+
+    @_query
+    def table(self) -> dict[str, Any]:
+        """The coefficients and their bounds, ready for a DataFrame.
+
+        Returns
+        -------
+        dict
+            The columns "name", "estimate", "lower" and "upper".
+
+        Examples
+        --------
+        >>> cs.table()["estimate"]
+        array([1., 2.])
+        """
+        low, high, estimate = np.empty((3, self._size))
+        self._queries.intervals(np.eye(self._size), low, high)
+        self._queries.estimate(estimate)
+        names = self.columns or [f"x{j}" for j in range(self.dim)]
+        if len(self._shape) == 2:
+            classes = self._labels[1:] or range(1, self._shape[0] + 1)
+            names = [f"class {label}: {name}" for label in classes for name in names]
+        return {"name": names, "estimate": estimate, "lower": low, "upper": high}
+
     def summary(self) -> str:
-        """A table of the coefficients and their bounds.
+        """`table`, as text.
 
         Returns
         -------
@@ -345,19 +395,10 @@ class ConfidenceSequence(Updatable):
         >>> cs.summary().splitlines()[1].split()
         ['estimate', 'lower', 'upper']
         """
-        (low, high), estimate, n = np.empty((2, self._size)), np.empty(self._shape), self.n
-        self._queries.intervals(np.eye(self._size), low, high)
-        self._queries.estimate(estimate.ravel())
-        names = self.columns or [f"x{j}" for j in range(self.dim)]
-        if estimate.ndim == 2:
-            classes = self._labels[1:] or range(1, len(estimate) + 1)
-            names = [f"class {label}: {name}" for label in classes for name in names]
-        width = max(map(len, names))
-        lines = [f"{self.family}, {type(self.rule).__name__} rule, n = {n}, delta = {self.delta:g}"]
-        lines.append(f"{'':{width}}{'estimate':>14}{'lower':>14}{'upper':>14}")
-        for name, *values in zip(names, estimate.flat, low, high, strict=True):
-            lines.append(f"{name:{width}}" + "".join(f"{value:14.6g}" for value in values))
-        return Summary("\n".join(lines))
+        with self._lock:
+            title = f"{self.family}, {type(self.rule).__name__} rule, n = {self.n}, delta = {self.delta:g}"
+            pointer = " For one effect, EffectSequence is tighter." if len(self._shape) == 1 else ""
+            return summarise(title, self.table(), "The bounds hold jointly." + pointer)
 
     @functools.cached_property
     def _region(self) -> Region:

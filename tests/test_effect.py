@@ -38,10 +38,9 @@ def test_bounds_match_the_twin(family, weighted):
     weights = rng.choice([1, 3, 2000], 120) if weighted else np.ones(120, int)
     z = X @ THETA + offsets
     y = np.array([bench.outcomes(family, rng, np.full(w, mean)).mean() for w, mean in zip(weights, z, strict=True)])
-    y = np.round(y) if family.outcomes[2] else y
     for n in 45, 120:
         rows, effect = (X[:n], y[:n], 1.0 * weights[:n], offsets[:n]), fresh(family, directions)
-        bench.take(effect, *rows)
+        effect.update(*rows[:2], weights=rows[2], offset=rows[3])
         radius = extent(effect._state.ellipsoid, -math.log(0.005))[0]
         expected = [twin.interval(family, *rows, c, 0.045 / 2, 400, radius) for c in directions]
         np.testing.assert_allclose(np.transpose([effect.estimate, *effect.interval()]), expected, atol=2e-5)
@@ -109,7 +108,7 @@ def test_batches_and_queries_change_nothing(family):
 def test_looks_span_blocks(monkeypatch):
     X, y = data(Gaussian())
     expected = fresh(Gaussian()).track(X, y, every=7)
-    monkeypatch.setattr("fastcs._io.batch.BLOCK", 20)
+    monkeypatch.setattr("fastcs._queries.batch.BLOCK", 20)
     np.testing.assert_array_equal(fresh(Gaussian()).track(X, y, every=7), expected)
 
 
@@ -145,7 +144,7 @@ def test_constant_outcomes_bound_nothing(family, y):
 def test_a_row_of_weight_zero_is_dropped():
     (X, y), weights = data(Logistic()), np.arange(400) % 2.0
     dropped, absent = fresh(Logistic()), fresh(Logistic())
-    bench.take(dropped, X, y, weights, np.zeros(400))
+    dropped.update(X, y, weights=weights)
     absent.update(X[1::2], y[1::2])
     assert dropped.interval() == absent.interval() and dropped.n == 200
 

@@ -22,6 +22,7 @@ from fastcs._sets.recession import Cone
 from fastcs._solvers import certificate
 from fastcs._solvers.problem import Problem
 from fastcs._solvers.solver import Solver
+from fastcs.components import Observation
 from tests.cases import fitted, outcomes, pad, parameter, sample, twin_family
 from tests.twins import sets
 
@@ -39,7 +40,7 @@ def matrix(A):
 def history_of(X, y):
     history = History(X.shape[1])
     for x, outcome in zip(X, y, strict=True):
-        history.add(pad(x), outcome, 1)
+        history.add(Observation(pad(x), float(outcome)))
     return history
 
 

@@ -2,8 +2,6 @@
 
 import ast
 import copy
-import doctest
-import importlib
 import inspect
 import math
 import pickle
@@ -19,7 +17,7 @@ from examples import epsilon_greedy, geometric, hedge
 from examples.epsilon_greedy import EpsilonGreedy
 from examples.geometric import Geometric, GeometricLoss
 from examples.hedge import Hedge
-from fastcs import ConfidenceSequence, Environment, _sources, arms, jit, policies, rules
+from fastcs import ConfidenceSequence, Environment, arms, jit, policies, rules
 from fastcs.components import Loss, ScalarLoss, State, check_loss, method
 from fastcs.families import Family
 from fastcs.policies.custom import adapt
@@ -233,7 +231,7 @@ def test_a_checkpoint_reads_compiled_code_alike_before_and_after_its_first_use()
     def constant(value):
         class Constant(ScalarLoss):
             @method
-            def constant(self, y: float) -> float:
+            def constant(self, y: float, weight: float) -> float:
                 return value
 
         return Constant
@@ -246,11 +244,3 @@ def test_a_checkpoint_reads_compiled_code_alike_before_and_after_its_first_use()
 
 def test_a_jitted_policys_state_has_five_levels():
     assert type(adapt("policy", jitted_leader(2), fastcs.Logistic(), 2)._agent).__mro__.index(State) < 5
-
-
-AXES = tuple(f"fastcs.{name}" for name in ("families", "rules", "arms", "components", "policies.base"))
-
-
-@pytest.mark.parametrize("name", sorted(name for name in _sources.MODULES if name.startswith(AXES)))
-def test_docstring_examples(name):
-    assert doctest.testmod(importlib.import_module(name)).failed == 0

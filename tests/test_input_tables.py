@@ -17,8 +17,8 @@ from scipy import sparse
 
 import fastcs
 from fastcs import ConfidenceSequence, Gaussian, Multinomial, _checks, arms, policies
-from fastcs._io import batch
 from fastcs._numba.handle import dense
+from fastcs._queries import batch
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(60, 3)) * (RNG.random((60, 3)) < 0.7)

@@ -62,7 +62,7 @@ def in_python(k, call, *args):
     """As `at_poll`, for the places where Python handles signals: on entering a function, and after a built-in one."""
     burn = fuse(k)
     try:
-        sys.setprofile(lambda coordinates, event, arg: burn() if event in ("call", "c_return") else None)
+        sys.setprofile(lambda frame, event, arg: burn() if event in ("call", "c_return") else None)
         call(*args)
     except KeyboardInterrupt:
         return True

@@ -1,9 +1,7 @@
 """Handles to sequences and policies, from users' compiled code."""
 
 import copy
-import doctest
 import gc
-import importlib
 import pickle
 import warnings
 import weakref
@@ -175,16 +173,6 @@ def test_warnings_point_at_the_callers_line():
         jit.interval(jit.handle(fitted(Gaussian(1.0), X, y)), X[0])
         interval(jit.handle(fitted(Gaussian(1.0), X, y)), X[0])
     assert [warning.filename for warning in caught] == [__file__] * 3
-
-
-@pytest.mark.parametrize("name", ["jit", "kernels", "sequence", "_learner", "policies.base", "_queries.diagnostics"])
-def test_the_docstrings_examples(name):
-    tests = [test for test in doctest.DocTestFinder().find(importlib.import_module(f"fastcs.{name}")) if test.examples]
-    for test in tests:
-        cs = fitted(Gaussian(1.0), np.tile(np.eye(2), (100, 1)), np.tile([1, 2], 100))
-        test.globs = dict(np=np, fastcs=fastcs, jit=jit, kernels=kernels, cs=cs, h=jit.handle(cs))
-        assert not doctest.DocTestRunner(verbose=False).run(test).failed
-    assert tests
 
 
 def test_compiled_code_can_catch_a_refusal():

@@ -28,13 +28,16 @@ def under(prefix, keys):
 
 # Changing any of these needs a new format number, and a migration. Shapes are for dim=2 and the 60 sample rows.
 SUM = "sum correction"
-STREAM = " n offset last_outcome rises falls travel "
-ROWS = STREAM + under("rows", "X:60,2 y:60 counts:60 recent:60 merging longest")
+STREAM = " n constant last_outcome rises falls travel "
+ROWS = STREAM + under(
+    "rows", "X:60,2 y:60 weights:60 offsets:0 recent:60 recent_weights:60 observations merging longest"
+)
 MOMENTS = STREAM + "outcome_squares factor:3,3"
 FIT = under("rule/fit", "factor:2,3" + under("squares", SUM) + under("log_det", SUM))
 FLAT = FIT + under("rule", "count rank first_error later_errors mean scatter")
 SCATTER = "factor:2,2 batch:32,2 waiting largest due"
 SPREAD = under("rule/spread", "count squares concentration" + under("residuals", SCATTER) + under("new_rows", SCATTER))
+GROUPS = under("rule", "grouped heaviest pearson")
 RANDOM = under("random", "outer_key inner_key counter")
 LAPLACE = "n mean:2 factor:2,3 last_refit refit_due" + under("record", ROWS)
 
@@ -50,15 +53,15 @@ def sited(k, size):
 
 
 KEYS = {
-    "logistic-unbounded": sited(3, 2),
-    "logistic-Mixture": sited(1, 2),
+    "logistic-unbounded": sited(3, 2) + GROUPS,
+    "logistic-Mixture": sited(1, 2) + GROUPS,
     "multinomial-unbounded": sited(3, 4),
     "multinomial-Mixture": sited(1, 4),
-    "poisson-unbounded": filtered(2) + under("rule", "count events pearson") + SPREAD,
-    "poisson-Mixture": filtered(1) + under("rule", "count events pearson") + SPREAD,
-    "dispersed-Mixture": filtered(1) + under("rule", "count events"),
+    "poisson-unbounded": filtered(2) + under("rule", "exposure events pearson") + SPREAD,
+    "poisson-Mixture": filtered(1) + under("rule", "exposure events pearson") + SPREAD,
+    "dispersed-Mixture": filtered(1) + under("rule", "exposure events"),
     "logistic-EWA multinomial-EWA": ROWS + FIT,
-    "logistic-OFUGLB logistic-R2CS multinomial-R2CS": ROWS,
+    "logistic-OFUGLB logistic-R2CS multinomial-R2CS": ROWS + "rule/repeats",
     "multinomial-OFUGLB": ROWS + "rule/norms",
     "poisson-OFUGLB": ROWS + "rule/log_means rule/moment:2",
     "gaussian-unbounded": MOMENTS + FLAT,
@@ -68,7 +71,7 @@ KEYS = {
     "unknown-sigma-unbounded unknown-sigma-Mixture": MOMENTS + FLAT + SPREAD + "rule/tied_outcome rule/varied",
     "logistic-Forecaster": ROWS + under("rule", "count owed regret model" + under("loss", SUM)),
     "Optimistic": "n",
-    "OFULogPlus OFUGLB": "n" + under("sequence", ROWS),
+    "OFULogPlus OFUGLB": "n" + under("sequence", ROWS + "rule/repeats"),
     "OFULogR": "n" + under("sequence", ROWS + "rule/gram:2,2 rule/gradient:2"),
     "OFUL": "n" + under("sequence", MOMENTS + FIT),
     "OFULog": "n" + under("record", ROWS),
@@ -234,7 +237,7 @@ class Follower(Agent):
 
     @method
     def observe(self, seen: Observation) -> None:
-        self.history.add(seen.x, seen.y, 1)
+        self.history.add(seen)
         self.last[0] += seen.y
         self.n += 1
 

@@ -5,16 +5,15 @@ import math
 from fastcs._math.sums import value
 from fastcs._math.tolerances import RANK_TOLERANCE
 from fastcs._math.triangular import whiten
-from fastcs._numba import State, Vector, inline, kernel
+from fastcs._numba import Schema, State, Vector, inline, kernel
 from fastcs.components.observation import Observation
-from fastcs.families._forecasters.gaussian import FlatPrior, _flat_step
+from fastcs.families._forecasters.gaussian import FlatPrior, flat_step
 from fastcs.families._forecasters.spread import Spread, inflation, note, refresh
 
 
 class Ellipsoid(State):
     """Its rows are scaled so that the model gives them one variance. Vectors have room for dim + 1 entries."""
 
-    lasting = ("size",)
     forecaster: FlatPrior
     known: bool  # whether that variance is known to be at most 1. If not, there is a `spread`,
     least: float  # and it is taken to be at least this
@@ -25,6 +24,10 @@ class Ellipsoid(State):
         self.forecaster, self.known, self.least = FlatPrior(dim), known, least
         if not known:
             self.spread = Spread(self.forecaster.fit, dim)
+
+    def schema(self) -> Schema:
+        spread = {} if self.known else {"spread/": self.spread}
+        return self.scalars(response_squares="size") | {"forecaster/": self.forecaster, **spread}
 
 
 @inline
@@ -37,7 +40,7 @@ def prepare(ellipsoid: Ellipsoid) -> None:
 @inline
 def include(ellipsoid: Ellipsoid, x: Vector, y: float) -> tuple[float, float]:
     """Take in a row. Returns its squared recursive residual, and 1 less the leverage that it now has."""
-    residual, cosine = _flat_step(ellipsoid.forecaster, Observation(x, y))
+    residual, cosine = flat_step(ellipsoid.forecaster, Observation(x, y, 1.0, 0.0))
     ellipsoid.size += y * y
     square, kept = residual**2, cosine**2
     if not ellipsoid.known:

@@ -5,15 +5,18 @@ import math
 from fastcs._effect.ellipsoid import Ellipsoid, extent, include, mean_square, prepare
 from fastcs._effect.slabs import Slabs, boundary, cut, noise, weigh
 from fastcs._effect.working import Working
-from fastcs._numba import Matrix, Vector, method
+from fastcs._numba import Matrix, Schema, Vector, method
 from fastcs._numba.lanes import row, zeros
-from fastcs.components.learner import Learner
+from fastcs.components.learner import Learner, take
 from fastcs.components.observation import Observation
+from fastcs.components.options import options_of
 
 _ELLIPSOID_SHARE = 0.1  # of delta; the slabs split the rest
 
 
 class EffectLearner(Learner):
+    options = "weights", "offset"
+    confidence: float  # log(1/delta)
     working: Working
     ellipsoid: Ellipsoid
     slabs: Slabs
@@ -30,17 +33,13 @@ class EffectLearner(Learner):
         self.slab_cost = math.log(len(slabs.c) / (1 - _ELLIPSOID_SHARE))
         self.effort *= len(slabs.c)
 
-    @method
-    def observe(self, seen: Observation) -> None:
-        self.take(seen, 1.0, 0.0)
+    def schema(self) -> Schema:
+        return super().schema() | {"linear/": self.working, "ellipsoid/": self.ellipsoid, "slabs/": self.slabs}
 
     @method
-    def take(self, seen: Observation, weight: float, offset: float) -> None:
-        """Observe the mean of `weight` outcomes whose predictor is x.theta + offset. A weight of 0 drops the row."""
-        if weight == 0:
-            return
+    def observe(self, seen: Observation) -> None:
         prepare(self.ellipsoid)
-        precision, response = self.working.linearise(seen, weight, offset, mean_square(self.ellipsoid))
+        precision, response = self.working.linearise(seen, mean_square(self.ellipsoid))
         if precision > 0:
             root, x = math.sqrt(precision), self.scaled
             for j in range(self.dim):
@@ -50,23 +49,20 @@ class EffectLearner(Learner):
         self.n += 1
 
     @method
-    def intervals(self, confidence: float, low: Vector, high: Vector) -> None:
-        """The bounds of every direction, which hold together at confidence = log(1/delta)."""
-        slabs = self.slabs
+    def interval(self, confidence: float, i: int) -> tuple[float, float]:
+        """The bounds of one direction. Those of all hold together at confidence = log(1/delta)."""
         radius, variance = extent(self.ellipsoid, confidence + self.ellipsoid_cost)
-        for i in range(len(low)):
-            bound = boundary(slabs, i, confidence + self.slab_cost)
-            if not self.ellipsoid.known:
-                bound *= noise(slabs, i, variance)
-            low[i], high[i] = cut(slabs, i, bound, radius)
+        bound = boundary(self.slabs, i, confidence + self.slab_cost)
+        return cut(self.slabs, i, bound if self.ellipsoid.known else bound * noise(self.slabs, i, variance), radius)
 
     @method
-    def track(self, X: Matrix, y: Vector, done: int, every: int, confidence: float, low: Matrix, high: Matrix) -> None:
+    def track(self, X: Matrix, y: Vector, options: Matrix, done: int, every: int, low: Matrix, high: Matrix) -> None:
         """Take in checked rows that follow `done` others, and fill in the bounds after each `every` of them all."""
         look, waited = done // every, done % every
         for t in range(len(X)):
-            self.update(row(X, t), y[t])
+            take(self, row(X, t), y[t], options_of(options, t))
             waited += 1
             if waited == every:
-                self.intervals(confidence, row(low, look), row(high, look))
+                for i in range(low.shape[1]):
+                    low[look, i], high[look, i] = self.interval(self.confidence, i)
                 look, waited = look + 1, 0

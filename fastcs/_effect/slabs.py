@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcs._effect.ellipsoid import Ellipsoid, locate
 from fastcs._math.linalg import combine, dot
-from fastcs._numba import Matrix, State, Vector, inline, kernel
+from fastcs._numba import Matrix, Schema, State, Vector, inline, kernel
 from fastcs._numba.lanes import row, zeros
 
 _ROWS_PER_RHO = 8.5  # the boundary is then tightest at the planned rows, for delta near 0.05
@@ -18,10 +18,6 @@ _UNSEEN = 16.0  # the heaviest row is charged this many variances that it may no
 class Slabs(State):
     """With weights q fixed before each outcome, a = sum q x and b = sum q y. Then b - a.theta is a martingale."""
 
-    lasting = (
-        *("c", "scale", "a", "b", "clock", "model", "seen", "concentration", "heaviest"),
-        *("white_c", "white_a", "estimate", "gap"),
-    )
     rho: float
     c: Matrix  # the directions, each divided by its `scale` so that no square overflows or vanishes
     scale: Vector
@@ -40,12 +36,20 @@ class Slabs(State):
     rest: Vector  # scratch
 
     def __init__(self, count: int, dim: int, planned_rows: int) -> None:
-        self.rho = planned_rows / _ROWS_PER_RHO
+        self.dim, self.rho = dim, planned_rows / _ROWS_PER_RHO
         self.c, self.a, self.white_c, self.white_a = zeros(4, count, dim + 1)
         self.scale, self.b, self.clock, self.gap = np.zeros((4, count))
         self.model, self.seen, self.concentration, self.heaviest = np.zeros((4, count))
         self.estimate = np.full(count, math.nan)
         self.white_x, self.rest = zeros(2, dim + 1)
+
+    def schema(self) -> Schema:
+        vectors = dict(directions=self.c, a=self.a, whitened_directions=self.white_c, whitened_a=self.white_a)
+        sums = dict(count=self.clock, weight_squares=self.model, residual_squares=self.seen, heaviest=self.heaviest)
+        rest = dict(
+            scales=self.scale, b=self.b, concentration=self.concentration, estimates=self.estimate, gaps=self.gap
+        )
+        return {**{key: x[:, : self.dim] for key, x in vectors.items()}, **sums, **rest}
 
     def aim(self, directions: np.ndarray) -> None:
         """Set the directions, none of them zero, before the first row."""

@@ -2,7 +2,7 @@
 
 import math
 
-from fastcs._numba import Matrix, State, Vector, inline, kernel, method
+from fastcs._numba import Matrix, Schema, State, Vector, inline, kernel, method
 from fastcs._numba.lanes import WIDTH, zeros
 from fastcs.components.loss import Loss
 from fastcs.components.observation import Observation
@@ -16,7 +16,7 @@ _MOST_STEPS = 200
 
 class Working(State):
     @method
-    def linearise(self, seen: Observation, weight: float, offset: float, noise: float) -> tuple[float, float]:
+    def linearise(self, seen: Observation, noise: float) -> tuple[float, float]:
         """A precision that does not depend on the outcome, and a response whose mean is about x.theta.
 
         The response's variance is about noise/precision, where `noise` is what the earlier rows have shown.
@@ -33,8 +33,8 @@ class Linear(Working):
         self.precision = precision
 
     @method
-    def linearise(self, seen: Observation, weight: float, offset: float, noise: float) -> tuple[float, float]:
-        return weight * self.precision, seen.y - offset
+    def linearise(self, seen: Observation, noise: float) -> tuple[float, float]:
+        return seen.weight * self.precision, seen.y - seen.offset
 
 
 class Pilot(Filter):
@@ -47,17 +47,14 @@ class Pilot(Filter):
 
     SPREADS = (_SPREAD,)
 
-    lasting = (*Filter.lasting, "rows", "pearson", "information", "typical", "spreads")
     loss: Loss
     bend: float  # the loss's bound on |psi'''|/psi''
     rows: int
     pearson: float  # the sum of the squared Pearson residuals
     information: float  # the sum of the rows' curvatures
     typical: float  # the mean of their fitted x.theta, with those as weights
-    weight: float  # of the row in hand,
-    offset: float
-    noise: float
-    precision: float  # and what it becomes
+    noise: float  # the variance that the earlier rows have shown,
+    precision: float  # and what the row in hand becomes
     response: float
     z: Matrix  # the arguments and results of `Loss.terms`
     outcomes: Vector
@@ -70,18 +67,22 @@ class Pilot(Filter):
         self.z, self.terms = zeros(1, WIDTH), zeros(3, WIDTH)
         self.outcomes, self.weights = zeros(2, WIDTH)
 
-    @method
-    def centre(self) -> float:
-        return self.typical if self.rows else -self.offset
+    def schema(self) -> Schema:
+        sums = self.scalars(count="rows", pearson="pearson", information="information", typical="typical")
+        return super().schema() | sums | {"prior_spreads": self.spreads}
 
     @method
-    def step(self, b: int, x: Vector, y: float) -> float:
-        mean, variance = project(self.beliefs, b, x)
+    def centre(self, seen: Observation) -> float:
+        return self.typical if self.rows else -seen.offset
+
+    @method
+    def step(self, b: int, seen: Observation) -> float:
+        mean, variance = project(self.beliefs, b, seen.x)
         for lane in range(3):
-            self.outcomes[lane], self.weights[lane] = y, self.weight
-        start = mean + self.offset
+            self.outcomes[lane], self.weights[lane] = seen.y, seen.weight
+        start = mean + seen.offset
         slope, curvature = _evaluate(self, start, 0.0)
-        self.precision, self.response = _working_row(self, mean, variance, curvature)
+        self.precision, self.response = _working_row(self, mean, seen.offset, variance, curvature)
         if variance * curvature > 0:
             shift, after = _pool(self, start, slope, curvature, variance * curvature)
             revise(self.beliefs, b, variance, shift, curvature / after / (1 + variance * curvature))
@@ -104,7 +105,7 @@ def _evaluate(pilot: Pilot, z: float, variance: float) -> tuple[float, float]:
 
 
 @inline
-def _working_row(pilot: Pilot, mean: float, variance: float, curvature: float) -> tuple[float, float]:
+def _working_row(pilot: Pilot, mean: float, offset: float, variance: float, curvature: float) -> tuple[float, float]:
     """Averaging over the fit's error takes the bias out of the linearisation, and damping allows for the error left."""
     spare = max(pilot.rows - pilot.rank, 0)
     unseen = curvature * 0.5**spare if spare < 100 else 0.0  # until rows are to spare, predictors may scatter by 1
@@ -112,7 +113,7 @@ def _working_row(pilot: Pilot, mean: float, variance: float, curvature: float) -
     doubt = pilot.bend**2 * dispersion * variance
     if not doubt < 1:
         return 0.0, 0.0
-    slope, curvature = _evaluate(pilot, mean + pilot.offset, dispersion * variance)
+    slope, curvature = _evaluate(pilot, mean + offset, dispersion * variance)
     if not curvature > 1e-100:
         return 0.0, 0.0
     error = 4 * doubt * dispersion * variance * curvature / pilot.noise  # its square, over the response's variance
@@ -143,9 +144,12 @@ class Curved(Working):
     def __init__(self, loss: Loss, dim: int) -> None:
         self.pilot = Pilot(loss, dim)
 
+    def schema(self) -> Schema:
+        return {"pilot/": self.pilot}
+
     @method
-    def linearise(self, seen: Observation, weight: float, offset: float, noise: float) -> tuple[float, float]:
+    def linearise(self, seen: Observation, noise: float) -> tuple[float, float]:
         pilot = self.pilot
-        pilot.weight, pilot.offset, pilot.noise = weight, offset, noise
+        pilot.noise = noise
         filter_row(pilot, seen)
         return pilot.precision, pilot.response

@@ -17,7 +17,7 @@ class GaussianStream(Stream):
     """The stream of a Gaussian sequence. RSS(theta) = |R theta - z|^2 + r^2, where factor = [[R, z], [0, r]]."""
 
     variance: float  # 0 if unknown
-    constant: float
+    normaliser: float  # the constant of a row of weight 1
     size: float  # sum y^2
     factor: Matrix
     entry: Vector
@@ -27,8 +27,9 @@ class GaussianStream(Stream):
     ) -> None:
         super().__init__(dim, outcomes)
         self.threshold, self.factor, self.entry = threshold, zeros(dim + 1, dim + 1), zeros(dim + 1)
+        self.options = threshold.options
         if sigma is not None:
-            self.variance, self.constant = sigma**2, math.log(2 * math.pi * sigma**2) / 2
+            self.variance, self.normaliser = sigma**2, math.log(2 * math.pi * sigma**2) / 2
             np.fill_diagonal(self.factor[:dim], sigma * math.sqrt(threshold.penalty))
 
     def schema(self) -> Schema:
@@ -36,15 +37,15 @@ class GaussianStream(Stream):
 
     @method
     def observe(self, seen: Observation) -> None:
-        x, y = seen.x, seen.y
         self.threshold.observe(seen)
+        scale = math.sqrt(seen.weight)
         for j in range(self.dim):
-            self.entry[j] = x[j]
-        self.entry[self.dim] = y
+            self.entry[j] = scale * seen.x[j]
+        self.entry[self.dim] = y = scale * (seen.y - seen.offset)
         insert(self.factor, self.entry)
         self.size += y * y
-        count_row(self, y)
-        self.offset = self.n * self.constant
+        self.constant += self.normaliser if scale == 1 else self.normaliser - math.log(scale)
+        count_row(self, seen.y, scale)
 
     @method
     def reset(self) -> None:

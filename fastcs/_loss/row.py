@@ -3,6 +3,7 @@
 from fastcs._numba import Matrix, State, Vector, inline
 from fastcs._numba.lanes import splat, store, zeros
 from fastcs.components.loss import Loss
+from fastcs.components.observation import Observation
 
 
 class Row(State):
@@ -11,12 +12,12 @@ class Row(State):
     z: Matrix
     terms: Matrix  # column 0 is as `Loss.terms` gives it
     outcome: Vector
-    ones: Vector
+    weight: Vector
 
     def __init__(self, link: Loss, dim: int) -> None:
         K = link.logits
         self.link, self.dim, self.z, self.terms = link, dim, zeros(K, 1), zeros(1 + K + K * (K + 1) // 2, 1)
-        self.outcome, self.ones = zeros(1), zeros(1) + 1
+        self.outcome, self.weight = zeros(2, 1)
 
 
 @inline
@@ -28,10 +29,11 @@ def logit(theta: Vector, x: Vector, k: int, dim: int) -> float:
 
 
 @inline
-def row_loss(row: Row, theta: Vector, x: Vector, y: float) -> float:
+def row_loss(row: Row, theta: Vector, seen: Observation) -> float:
     """Fill in `terms`, and return the loss."""
     for k in range(len(row.z)):
-        store(row.z, k, 0, splat(logit(theta, x, k, row.dim)))
-    store(row.outcome, 0, splat(y))
-    row.link.terms(row.z, row.outcome, row.ones, 1, row.terms)
+        store(row.z, k, 0, splat(logit(theta, seen.x, k, row.dim) + seen.offset))
+    store(row.outcome, 0, splat(seen.y))
+    store(row.weight, 0, splat(seen.weight))
+    row.link.terms(row.z, row.outcome, row.weight, 1, row.terms)
     return row.terms[0, 0]

@@ -1,7 +1,7 @@
 """Exact passes over the history."""
 
 from fastcs._loss.coordinates import Coordinates, covariates
-from fastcs._loss.history import BLOCK
+from fastcs._loss.history import BLOCK, block_offsets
 from fastcs._loss.quadratic import Quadratic
 from fastcs._math.elementary import compensated
 from fastcs._math.linalg import add_products, fill, project
@@ -34,6 +34,8 @@ class Scan(State):
         dim = history.dim
         for k in range(len(self.z)):
             project(row(self.z, k), covariates(self.coordinates, block), point, k * dim, dim, length)
+        for s in range(0, length * history.shifted, WIDTH):  # only families with one logit have offsets
+            store(self.z, 0, s, load(self.z, 0, s) + load(block_offsets(history, block), s))
         self.link.terms(
             self.z, row(history.blocks, block, dim), row(history.blocks, block, dim + 1), length, self.terms
         )

@@ -43,15 +43,15 @@ class Regression(RunningFit):
 
 
 @kernel
-def regress(fit: Regression, x: Vector, y: float) -> tuple[float, float]:
-    """Take in a row. Returns c (y - its prediction) and c = (1 + its leverage)^-1/2.
+def regress(fit: Regression, x: Vector, y: float, weight: float) -> tuple[float, float]:
+    """Take in a row, scaled by the root of its weight. Returns c (y - its prediction) and c = (1 + leverage)^-1/2.
 
     If x leaves the span of the ridge and the earlier rows, c is 0, and neither sum grows.
     """
-    work, dim = fit.work, len(fit.factor)
+    work, dim, scale = fit.work, len(fit.factor), math.sqrt(weight)
     for j in range(dim):
-        work[j] = x[j]
-    work[dim] = y
+        work[j] = scale * x[j]
+    work[dim] = scale * y
     cosine = insert(fit.factor, work)
     if cosine != 0.0:
         add(fit.squares, work[dim] * work[dim])

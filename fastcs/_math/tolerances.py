@@ -13,6 +13,8 @@ POLISHED = 1e-5  # and the most that the last Newton step to it moves a linear p
 
 # Limits on input
 LARGEST_ENTRY = 1e100  # squares and products of larger numbers could overflow
+LARGEST_WEIGHT = 1e15  # a double holds every whole number up to here
+LARGEST_OFFSET = 100.0  # outside the Gaussian family, where it enters an exponential
 NORM_ROUNDING = 1e-6  # by how much, relatively, a row may exceed a limit on its norm: enough for float32's rounding
 RANK_TOLERANCE = 1e-12  # what is left of an entry, relative to its column's size, counts as zero below this
 FLATNESS = 1e-10  # with no ball, a direction within this angle of a bounded one counts as bounded,

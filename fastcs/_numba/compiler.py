@@ -32,7 +32,9 @@ def numba_type(hint: Any) -> Any:
         parts = [numba_type(part) for part in typing.get_args(hint)]
         return None if None in parts else types.Tuple(parts)
     if isinstance(hint, type) and issubclass(hint, tuple):
-        return types.NamedTuple([*map(numba_type, typing.get_type_hints(hint, include_extras=True).values())], hint)
+        return types.BaseTuple.from_types(
+            [*map(numba_type, typing.get_type_hints(hint, include_extras=True).values())], hint
+        )
     return _SCALARS.get(hint, declared_type(hint))
 
 

@@ -50,7 +50,7 @@ for _name, _cell in {"budget": BUDGET, "checks": _CHECKS, "hook": HOOK}.items():
 
 def in_handler() -> bool:
     """Whether the caller is part of a signal handler that has suspended a compiled loop."""
-    return any(coordinates.f_code is check.__code__ for coordinates, _ in traceback.walk_stack(None))
+    return any(frame.f_code is check.__code__ for frame, _ in traceback.walk_stack(None))
 
 
 @primitive(types.int64)

@@ -36,7 +36,7 @@ def of_point(region: Region, theta: np.ndarray) -> float:
         if abs(value) <= _ACCURACY * min(slope, 1.0) + SUM_ROUNDING * abs(loss):
             return math.exp(-confidence)
         last, before, confidence = confidence, value, min(max(confidence - value / slope, _LEAST), _MOST)
-    return _search(margin)
+    return least_delta(margin)
 
 
 def of_plane(region: Region, x: np.ndarray, value: float) -> float:
@@ -47,10 +47,10 @@ def of_plane(region: Region, x: np.ndarray, value: float) -> float:
         region.fit(confidence, TOLERANCE)
         return region.bound(x, sign, TOLERANCE / 10) - sign * value
 
-    return _search(margin)
+    return least_delta(margin)
 
 
-def _search(margin: Callable[[float], float]) -> float:
+def least_delta(margin: Callable[[float], float]) -> float:
     """For a rising margin, which may be infinite. It goes outwards from the usual levels, where solves are easiest."""
     from scipy.optimize import brentq  # slow to import
 

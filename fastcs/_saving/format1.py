@@ -10,16 +10,18 @@ import numpy as np
 from fastcs._saving.objects import Arrays, Contents, construct
 
 _KEPT = (
-    "W X beliefs centre counter counts diameter events excess factor falls fit gram log_det log_means loss mean means "
-    "model moment n norms numbers offset owed peak rank rises roots scatter shape sites span spanning squares theta "
+    "W X beliefs centre counter diameter events excess factor falls fit gram log_det log_means loss mean means "
+    "model moment n norms numbers owed peak rank rises roots scatter shape sites span spanning squares theta "
     "travel y"
 )
 # Each word of a key, and what stood for it. A key with any other word came later.
 _WORDS = {word: word for word in _KEPT.split()} | {
     "columns": "names.columns",
+    "constant": "offset",
     "correction": "lost",
     "count": "rows",
     "excess_losses": "lags",
+    "exposure": "rows",
     "first_error": "first",
     "gradient": "slope",
     "inner_key": "inner",
@@ -41,7 +43,9 @@ _WORDS = {word: word for word in _KEPT.split()} | {
     "site_rows": "kept",
     "steps": "seen",
     "sum": "rounded",
+    "weights": "counts",
 }
+_UNWEIGHTED = "grouped", "heaviest", "offsets", "pearson", "repeats"  # as in a new object
 _PADDED = "W centre factor gram kept mean means moment pseudo roots shape slope span theta"
 
 
@@ -63,11 +67,13 @@ def upgrade(value: Any, contents: Contents) -> Contents:
                 raise ValueError(f"the key {name} is missing")
             array = old.pop(name)
             array = array[..., : like.shape[-1]] if _is_padded(name, array) else array
-            new[key] = array.astype(np.int64) if array.dtype == bool else array
+            new[key] = array.astype(like.dtype) if array.dtype == bool or key.endswith("exposure") else array
+        elif key.rpartition("/")[2] in _UNWEIGHTED:
+            new[key] = like
     if old:
         raise ValueError(f"there is no key {min(old)} in the schema")
     for stem in [key.removesuffix("X") for key in new if key.endswith("rows/X")]:
-        new |= {stem + key: np.asarray(x) for key, x in _rows(*(new[stem + k] for k in ("X", "y", "counts"))).items()}
+        new |= {stem + key: np.asarray(x) for key, x in _rows(*(new[stem + k] for k in ("X", "y", "weights"))).items()}
     if "refit_due" in fresh:
         new["refit_due"] = np.array(0)
     if "rule/varied" in fresh:
@@ -83,7 +89,7 @@ def downgrade(lasting: Arrays) -> Arrays:
             if _is_padded(name, array):
                 spare = name.endswith("fit.factor")  # which had a column of zeros besides
                 array = np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, spare + -(array.shape[-1] + spare) % 8)])
-            old[name] = array.astype(bool) if name == "spanning" else array
+            old[name] = array.astype(bool if name == "spanning" else int if key.endswith("exposure") else array.dtype)
     return old
 
 
@@ -101,7 +107,8 @@ def _rows(X: np.ndarray, y: np.ndarray, counts: np.ndarray) -> dict[str, Any]:
     few = len(X) < 256 or len(X) < min(2048, 0.75 * counts.sum())
     merging = few and len(np.unique(np.column_stack([X, y]), axis=0)) == len(X)
     longest = np.sqrt(np.einsum("ij,ij->i", X, X).max(initial=0.0))
-    return {"merging": int(merging), "longest": longest, "recent": np.zeros(0, np.int64)}
+    recent = {"recent": np.zeros(0, np.int64), "recent_weights": np.zeros(0)}
+    return {"observations": int(counts.sum()), "merging": int(merging), "longest": longest} | recent
 
 
 def _spread(new: Arrays) -> dict[str, Any]:

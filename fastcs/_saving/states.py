@@ -37,8 +37,9 @@ def read(schema: Schema, root: State, skip: Iterable[State] = (), working: bool 
 
 def write(contents: Contents, schema: Schema, root: State, skip: Iterable[State] = ()) -> None:
     """The inverse of `read`, for newly constructed states. The working part may be empty."""
-    lasting, declared = dict(contents.lasting), list(_walk(schema))
-    for prefix, state, own in declared:
+    lasting, declared = dict(contents.lasting), []
+    for prefix, state, own in _walk(schema):
+        declared.append(state)
         if _lacks_schema(state) and not contents.working:
             raise ValueError(
                 f"{type(state).__name__} declares no schema, so only the version of fastcs that saved it can open it"
@@ -60,7 +61,7 @@ def write(contents: Contents, schema: Schema, root: State, skip: Iterable[State]
         if keys := [name for name in fields if name.startswith(_BY_SCHEMA)]:
             state.adopt({key.removeprefix(_BY_SCHEMA): fields.pop(key) for key in keys})
         state.restore(fields)
-    if groups and any(_lacks_schema(state) for _, state, _ in declared):
+    if groups and any(_lacks_schema(state) for state in declared):
         raise ValueError(f"there is no field {min(groups)[:-1]} to take the state saved for it")
 
 
@@ -79,9 +80,8 @@ def _walk(schema: Schema, prefix: str = "") -> Iterator[tuple[str, State, Arrays
     """Each state that a schema leads to, with the prefix of its keys and its own arrays."""
     for key, part in schema.items():
         if isinstance(part, State):
-            below = part.schema()
-            yield prefix + key, part, _own(below)
-            yield from _walk(below, prefix + key)
+            yield prefix + key, part, _own(part.schema())
+            yield from _walk(part.schema(), prefix + key)  # asked again, since `adopt` may have made more parts
 
 
 def _own(schema: Schema) -> Arrays:

@@ -5,16 +5,17 @@ import math
 import numpy as np
 
 from fastcs._math.envelope import Envelope, clear, enter, highest
-from fastcs._math.linalg import apply, combine, copy, dot, fill, gather, project, to_white
+from fastcs._math.linalg import apply, combine, copy, dot, gather, project, to_white
 from fastcs._math.tolerances import EPSILON
 from fastcs._numba import Matrix, State, Tensor, Vector, method
-from fastcs._numba.lanes import WIDTH, first, load, row, store, zeros
+from fastcs._numba.lanes import WIDTH, first, load, row, splat, store, zeros
 from fastcs._sets.screen import Screen
 from fastcs._solvers.certificate import ball_fall, dual_bound, dual_weight, newton_fall, plain_error
 from fastcs._solvers.cutting_planes import CuttingPlanes
 from fastcs._solvers.likelihood import Likelihood
 from fastcs._solvers.problem import confine
 from fastcs._solvers.solver import Solver
+from fastcs.components.observation import Observation
 
 _SLOTS, _MEMORY = 512, 2**26
 _SAME = 0.995  # the cosine above which a new solve replaces a cached one
@@ -39,7 +40,7 @@ class CertificateCache(State):
     z: Matrix
     terms: Matrix
     outcomes: Vector
-    ones: Vector
+    weights: Vector
     slope: Vector
     along: Vector
     white: Vector
@@ -51,10 +52,9 @@ class CertificateCache(State):
         slots = max(1, min(_SLOTS, _MEMORY // (8 * dim * dim)))
         self.inverses, self.points = zeros(slots, dim, dim), zeros(dim, slots)
         self.directions, self.planes = Envelope(dim, slots), CuttingPlanes(dim, slots)
-        self.bottoms, self.multipliers, self.outcomes, self.ones = zeros(4, slots)
+        self.bottoms, self.multipliers, self.outcomes, self.weights = zeros(4, slots)
         self.details, self.z, self.terms = np.zeros((slots, 4)), zeros(1, slots), zeros(3, slots)
         self.slope, self.along, self.white, self.step = zeros(4, dim)
-        self.ones += 1
 
     @method
     def clear(self) -> None:
@@ -63,15 +63,19 @@ class CertificateCache(State):
         self.next = 0
 
     @method
-    def add(self, x: Vector, y: float) -> None:
+    def add(self, seen: Observation) -> None:
         """Take in a row."""
-        dim, planes = len(self.points), self.planes.envelope
+        x, dim, planes = seen.x, len(self.points), self.planes.envelope
         project(row(self.z, 0), self.points, x, 0, dim, planes.filled)
-        fill(self.outcomes, y)
-        self.likelihood.stream.link.terms(self.z, self.outcomes, self.ones, planes.filled, self.terms)
+        for s in range(0, planes.filled, WIDTH):
+            store(self.z, 0, s, load(self.z, 0, s) + seen.offset)
+            store(self.outcomes, s, splat(seen.y))
+            store(self.weights, s, splat(seen.weight))
+        self.likelihood.stream.link.terms(self.z, self.outcomes, self.weights, planes.filled, self.terms)
         for s in range(0, planes.filled, WIDTH):
             loss, slope = load(self.terms, 0, s), load(self.terms, 1, s)
-            bottom, height = load(self.bottoms, s) + loss, load(planes.heights, s) + loss - slope * load(self.z, 0, s)
+            bottom, z = load(self.bottoms, s) + loss, load(self.z, 0, s) - seen.offset
+            height = load(planes.heights, s) + loss - slope * z
             store(self.bottoms, s, bottom - EPSILON * abs(bottom))
             store(planes.heights, s, height - 2 * EPSILON * (abs(height) + abs(bottom)))
             for j in range(dim):

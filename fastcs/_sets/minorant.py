@@ -3,7 +3,7 @@
 import math
 
 from fastcs._loss.coordinates import covariates
-from fastcs._loss.history import BLOCK
+from fastcs._loss.history import BLOCK, block_offsets
 from fastcs._loss.scan import poll_block
 from fastcs._math.linalg import (
     add_products,
@@ -69,6 +69,7 @@ class Minorant(State):
         likelihood = self.screen.likelihood
         scan, dim, X = likelihood.scan, likelihood.stream.dim, covariates(likelihood.coordinates, block)
         rows = row(likelihood.stream.history.blocks, block)
+        offsets = block_offsets(likelihood.stream.history, block)
         scan.block(self.screen.model.point, block, BLOCK)
         for s in range(0, BLOCK, WIDTH):
             square = splat(0.0)
@@ -80,7 +81,7 @@ class Minorant(State):
         for side in (-1.0, 1.0):
             for s in range(0, BLOCK, WIDTH):
                 z = load(scan.z, 0, s)
-                u = minimum(load(self.limits, 1, s), load(self.limits, 0, s) - side * z)
+                u = minimum(load(self.limits, 1, s), load(self.limits, 0, s) - side * (z - load(offsets, s)))
                 store(self.ends, 0, s, z + side * maximum(u, 0.25))  # a shorter range would cancel below
             scan.link.terms(self.ends, row(rows, dim), row(rows, dim + 1), BLOCK, self.terms)
             for s in range(0, BLOCK, WIDTH):

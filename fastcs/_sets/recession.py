@@ -7,7 +7,7 @@ bounded exactly when x is a non-negative combination of those. Lawson and Hanson
 import math
 
 from fastcs._loss.coordinates import covariates
-from fastcs._loss.history import BLOCK
+from fastcs._loss.history import BLOCK, block_offsets
 from fastcs._loss.scan import Scan, poll_block
 from fastcs._math.linalg import combine, copy, dot, fill
 from fastcs._math.tolerances import FLATNESS, SUM_ROUNDING, TINY
@@ -76,7 +76,7 @@ class Cone(State):
             for s in range(rows):
                 rise = force = square = 0.0
                 for k in range(K):
-                    rise += scan.terms[1 + k, s] * scan.z[k, s]
+                    rise += scan.terms[1 + k, s] * (scan.z[k, s] - block_offsets(history, block)[s])
                     force += scan.terms[1 + k, s] ** 2
                 for j in range(dim * (rise > 0)):
                     square += X[j, s] ** 2

@@ -5,6 +5,8 @@ import math
 from fastcs._numba import Matrix, State, Vector, method
 from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import row, zeros
+from fastcs.components.learner import take
+from fastcs.components.options import options_of
 from fastcs.components.stream import Stream
 
 
@@ -72,12 +74,14 @@ class Region(State):
             low[i], high[i] = 0.0 - self.bound(row(directions, i), -1.0, tol), self.bound(row(directions, i), 1.0, tol)
 
     @method
-    def track(self, X: Matrix, y: Vector, directions: Matrix, tol: float, low: Matrix, high: Matrix) -> bool:
+    def track(
+        self, X: Matrix, y: Vector, options: Matrix, directions: Matrix, tol: float, low: Matrix, high: Matrix
+    ) -> bool:
         """Take in acceptable rows, with a look after each equal share. Returns whether any look was `contradicted`."""
         contradicted, every = False, len(X) // len(low)
         for look in range(len(low)):
             for i in range(look * every, (look + 1) * every):
-                self.stream.update(row(X, i), y[i])
+                take(self.stream, row(X, i), y[i], options_of(options, i))
             self.fit(self.stream.confidence, tol)
             self.intervals(directions, tol, row(low, look), row(high, look))
             contradicted |= self.contradicted

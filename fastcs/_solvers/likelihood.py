@@ -56,7 +56,8 @@ class Likelihood(Problem):
         self.stream, self.scan, self.metric = stream, Scan(self.coordinates, stream.link), self.coordinates.metric
         self.penalty = 1.0 if scale == math.inf else 0.0  # on the idle coordinates alone, which the metric then marks
         self.version, self.evaluations = -1, np.zeros(EXACT + 1, np.int64)
-        self.modelled = modelled and stream.link.has_higher and logits == 1 and dim <= _FOURTH_ORDER_DIM
+        expandable = stream.link.has_higher and stream.link.spread >= 1  # or `reach` would understate a Taylor step
+        self.modelled = modelled and expandable and logits == 1 and dim <= _FOURTH_ORDER_DIM
         self.adaptive = adaptive and self.modelled
         if self.modelled:
             self.fine = Taylor(self.scan, 6 if dim <= _SIXTH_ORDER_DIM else 4)
@@ -117,7 +118,8 @@ class Likelihood(Problem):
             for i in range(len(model.hessian)):
                 model.hessian[i, i] += weight * self.metric[i]
         logit = self.reach * math.sqrt(dot(model.point, model.point))
-        model.rounding = ROUNDING * (abs(model.value) + 0.1 * logit * math.sqrt(1 + abs(trace(model.hessian))))
+        size = logit + self.stream.link.spread * self.stream.history.largest_offset
+        model.rounding = ROUNDING * (abs(model.value) + 0.1 * size * math.sqrt(1 + abs(trace(model.hessian))))
         if self.ball == math.inf:
             self.far = TRUSTED_RANGE * (1 + logit)
         useful = model.value < level + 2.5 * tolerance  # not a stray point far outside the set

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from fastcs._loss.coordinates import covariates
-from fastcs._loss.history import BLOCK
+from fastcs._loss.history import BLOCK, block_offsets
 from fastcs._loss.quadratic import Quadratic
 from fastcs._loss.taylor import TILE, TO_SLOPE, TO_VALUE, Taylor, tails
 from fastcs._math.linalg import fill
@@ -142,7 +142,7 @@ class Sweep(State):
         if rows:
             X, rows = covariates(coordinates, block), rows + rows % 2  # a row that is not there has a count of 0
             for s in range(rows):
-                logit = splat(0.0)
+                logit = splat(block_offsets(history, block)[s])
                 for j in range(dim):
                     logit += X[j, s] * load(points, j, 0)
                 store(self.z, 0, s * WIDTH, logit)

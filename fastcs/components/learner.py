@@ -2,23 +2,32 @@
 
 import math
 
-from fastcs._math.tolerances import LARGEST_ENTRY, NORM_ROUNDING
+from fastcs._math.tolerances import LARGEST_ENTRY, LARGEST_WEIGHT, NORM_ROUNDING
 from fastcs._numba import Matrix, Schema, State, Vector, inline, kernel, method
 from fastcs._numba.compiler import AnyVector
 from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import row, zeros
 from fastcs.components.observation import Observation
+from fastcs.components.options import NEUTRAL, Options, is_dropped, observation, options_of, whole_offset
+
+# Why a row is refused. Each of the first four is an option, in their order, that the learner does not take.
+NO_WEIGHTS, NO_OFFSET, NO_TRIALS, NO_EXPOSURE, WEIGHT, FRACTION, TRIALS, EXPOSURE, OFFSET, SUCCESSES, ROW = range(11)
+ACCEPTED = -1
 
 
 class Learner(State):
     """Whatever takes in rows. `update` and `extend` check them first; `observe` trusts them."""
 
+    options: tuple[str, ...] = ()  # what `observe` reads: "offset", and "weights" or only "whole weights"
     n: int  # rows seen; `observe` keeps it
     dim: int
     norm_limit: float  # on |x|; inf where none is assumed
     lowest: float  # the outcomes allowed
     highest: float
     whole: bool
+    takes: int  # a bit for each of the `Options` that it and its family allow
+    whole_weights: bool
+    largest_offset: float
     x: Vector  # scratch
     effort: int  # the work of a row, roughly,
     work: int  # and the count for `poll`
@@ -43,29 +52,58 @@ class Learner(State):
     @method
     def update(self, x: AnyVector, y: float) -> bool:
         """Observe an unpadded row, or return False if it is not acceptable."""
-        if not (acceptable_row(self, x) and acceptable_outcome(self, y)):
+        if not (acceptable_row(self, x) and acceptable_outcome(self, y, 1.0)):
             return False
-        self.work = poll(self.work + self.effort)
-        for j in range(self.dim):
-            self.x[j] = x[j]
-        self.observe(Observation(self.x, y))
+        take(self, x, y, NEUTRAL)
         return True
 
     @method
-    def extend(self, X: Matrix, y: Vector) -> int:
-        """`update` with each row in turn, as far as the first that is not acceptable. Returns how many it took."""
+    def extend(self, X: Matrix, y: Vector, options: Matrix) -> None:
+        """Observe acceptable rows."""
         for i in range(len(X)):
-            if not self.update(row(X, i), y[i]):
-                return i
-        return len(X)
+            take(self, row(X, i), y[i], options_of(options, i))
 
     @method
-    def first_fault(self, X: Matrix, y: Vector) -> int:
-        """The first row that is not acceptable, or -1. An empty y checks the covariates alone."""
+    def first_fault(self, X: Matrix, y: Vector, options: Matrix) -> tuple[int, int]:
+        """The first row that is not acceptable, and why; or ACCEPTED twice."""
         for i in range(len(X)):
-            if not (acceptable_row(self, row(X, i)) and (len(y) == 0 or acceptable_outcome(self, y[i]))):
-                return i
-        return -1
+            given = options_of(options, i)
+            if is_dropped(y[i], given):
+                continue
+            fault = _option_fault(self, y[i], given) if len(options) else ACCEPTED
+            if fault != ACCEPTED:
+                return i, fault
+            if not (acceptable_row(self, row(X, i)) and acceptable_outcome(self, y[i] / given.trials, given.weights)):
+                return i, ROW
+        return ACCEPTED, ACCEPTED
+
+
+@inline
+def take(learner: Learner, x: AnyVector, y: float, given: Options) -> None:
+    """Observe an unpadded row that is acceptable."""
+    if not is_dropped(y, given):
+        learner.work = poll(learner.work + learner.effort)
+        for j in range(learner.dim):
+            learner.x[j] = x[j]
+        learner.observe(observation(learner.x, y, given))
+
+
+@kernel
+def _option_fault(learner: Learner, y: float, given: Options) -> int:
+    for k in range(len(given)):
+        if given[k] != NEUTRAL[k] and not learner.takes >> k & 1:
+            return k
+    if not (0 <= given.trials <= LARGEST_WEIGHT and given.trials == math.floor(given.trials)):
+        return TRIALS
+    if given.trials != 1 and not (0 <= y <= given.trials and y == math.floor(y)):
+        return SUCCESSES
+    if not 0 < given.weights * given.trials <= LARGEST_WEIGHT:
+        return WEIGHT
+    if learner.whole_weights and given.weights != math.floor(given.weights):
+        return FRACTION
+    if not 0 < given.exposure < math.inf:
+        return EXPOSURE
+    return ACCEPTED if abs(whole_offset(given)) <= learner.largest_offset else OFFSET
 
 
 @inline
@@ -82,5 +120,6 @@ def acceptable_row(learner: Learner, x: AnyVector) -> bool:
 
 
 @kernel
-def acceptable_outcome(learner: Learner, y: float) -> bool:
-    return learner.lowest <= y <= learner.highest and (not learner.whole or y == math.floor(y))
+def acceptable_outcome(learner: Learner, y: float, weight: float) -> bool:
+    """A mean of several whole numbers need not be one."""
+    return learner.lowest <= y <= learner.highest and (not learner.whole or weight != 1 or y == math.floor(y))

@@ -43,7 +43,7 @@ class Loss(State):
 
     @method
     def terms(self, z: Matrix, y: Vector, count: Vector, length: int, out: Matrix) -> None:
-        """For the first `length` columns of logits z, each seen `count` times with outcome y, fill the rows of `out`.
+        """For the first `length` columns of logits z, with outcomes y and weights `count`, fill the rows of `out`.
 
         Row 0 is the loss. Its derivatives in the logits follow, then the lower triangle of its second derivatives.
         """
@@ -53,8 +53,8 @@ class Loss(State):
         """After `terms` for all the columns and one logit: put the derivatives of orders 3 to 5 in those rows."""
 
     @method
-    def constant(self, y: float) -> float:
-        """The negative log-likelihood of an outcome, less its loss."""
+    def constant(self, y: float, weight: float) -> float:
+        """The negative log-likelihood of a row, less its loss. The weight is 1 unless the family takes weights."""
         return 0.0
 
 

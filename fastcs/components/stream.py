@@ -11,7 +11,7 @@ class Stream(Learner):
     threshold: Threshold
     confidence: float  # log(1/delta)
     ball: float  # the radius of the ball that cuts the set; inf where none does
-    offset: float  # negative log-likelihood less loss
+    constant: float  # negative log-likelihood less loss
     previous: float  # the last outcome, and how often and how far in all the outcomes have moved: sorting shows there
     rises: int
     falls: int
@@ -19,7 +19,7 @@ class Stream(Learner):
 
     def schema(self) -> Schema:
         moves = self.scalars(last_outcome="previous", rises="rises", falls="falls", travel="travel")
-        return super().schema() | self.scalars(offset="offset") | moves | {"rule/": self.threshold}
+        return super().schema() | self.scalars(constant="constant") | moves | {"rule/": self.threshold}
 
     @method
     def reset(self) -> None:
@@ -29,12 +29,13 @@ class Stream(Learner):
 @inline
 def uncount_rows(stream: Stream) -> None:
     stream.n = stream.rises = stream.falls = 0
-    stream.offset = stream.previous = stream.travel = 0.0
+    stream.constant = stream.previous = stream.travel = 0.0
 
 
 @inline
-def count_row(stream: Stream, y: float) -> None:
-    change = y - stream.previous if stream.n else 0.0
+def count_row(stream: Stream, y: float, scale: float) -> None:
+    """`scale` is the root of the row's weight."""
+    change = scale * (y - stream.previous) if stream.n else 0.0
     stream.rises += change > 0
     stream.falls += change < 0
     stream.previous, stream.travel, stream.n = y, stream.travel + abs(change), stream.n + 1

@@ -22,6 +22,7 @@ class Threshold(State):
     (3.0, 3.0)
     """
 
+    options: tuple[str, ...] = ()  # as for a `Learner`: rows with any other are refused
     absolute: float  # -inf where unused
     relative: float  # positive, so that the set is never a point
     ridge: float  # 0 where unused, and otherwise positive from the start

@@ -8,11 +8,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastcs._loss.history import LikelihoodStream
+from fastcs._math.tolerances import LARGEST_ENTRY, LARGEST_OFFSET
 from fastcs._saving.objects import Portable
 from fastcs._sets.likelihood import LikelihoodRegion
 from fastcs._sets.region import Region
+from fastcs.components.learner import Learner
 from fastcs.components.lipschitz import Lipschitz
 from fastcs.components.loss import Loss, Sampler
+from fastcs.components.options import Options
 from fastcs.components.score import Score
 from fastcs.components.stream import Stream
 from fastcs.components.threshold import Threshold
@@ -37,6 +40,7 @@ class Family(Portable, ABC):
 
     _prefix = "families."
     labels: tuple[Any, ...] | None = None  # what users call the outcomes 0, 1, 2 and so on, if not that
+    options: ClassVar[tuple[str, ...]] = ("offset",)  # the keywords of `update` that have a meaning for it
     quadratic: ClassVar[bool] = False  # whether the loss is, so that a normal prior has a normal posterior
     lipschitz_needs_unit_rows: ClassVar[bool] = False  # whether `lipschitz` assumes |x| <= 1
 
@@ -76,6 +80,11 @@ class Family(Portable, ABC):
         """The compiled source of outcomes. `rewards` has one entry per class, for a family with classes."""
         raise ValueError(f"family must define sampler() to be simulated, and {self} does not")
 
+    def mean(self, z: np.ndarray) -> np.ndarray:
+        """The mean outcome at each linear predictor in z, with which it rises. By default, the sampler's `reward`."""
+        reward = self.sampler().reward
+        return np.reshape([reward(np.array([value])) for value in z.flat], z.shape)
+
     def rewards(self, rewards: object) -> np.ndarray | None:
         """Check a user's `rewards` argument. Returns one number per class, or None if the reward is the outcome."""
         if self.logits > 1:
@@ -97,6 +106,19 @@ class Family(Portable, ABC):
     def lipschitz(self, dim: int, norm_bound: float) -> Lipschitz:
         """The bound on the loss's gradient within the ball, which `rules.OFUGLB` needs."""
         raise NotImplementedError
+
+    def _allow(self, learner: Learner) -> None:
+        """Let a learner take those of the family's row options that it can read."""
+        weights = not {"weights", "whole weights"}.isdisjoint(learner.options)
+        offset = "offset" in learner.options and self.logits == 1
+        readable = Options(weights=weights, offset=offset, trials=weights, exposure=offset)._asdict()
+        learner.takes = sum(1 << k for k, name in enumerate(readable) if readable[name] and name in self.options)
+        learner.whole_weights = "weights" not in learner.options
+        learner.largest_offset = LARGEST_ENTRY if self.quadratic else LARGEST_OFFSET
+
+    def _contrasts(self) -> np.ndarray:
+        """The combinations of a row's linear predictors that `mean` takes, along the last axis."""
+        return np.ones(1)
 
     def _confidence_set(self, threshold: Threshold, dim: int) -> ConfidenceSet:
         stream = LikelihoodStream(self.loss(), threshold, dim, self.outcomes)

@@ -40,6 +40,7 @@ class Gaussian(Family):
     sigma: float | None = None
 
     quadratic = True
+    options = "weights", "offset"
 
     def __post_init__(self) -> None:
         if self.sigma is not None:
@@ -52,6 +53,9 @@ class Gaussian(Family):
     @property
     def outcomes(self) -> tuple[float, float, bool]:
         return -LARGEST_ENTRY, LARGEST_ENTRY, False
+
+    def mean(self, z: np.ndarray) -> np.ndarray:
+        return z
 
     def _known_sigma(self) -> float:
         if self.sigma is None:
@@ -115,8 +119,8 @@ class _Loss(Loss):
             store(out, 2, s, weight)
 
     @method
-    def constant(self, y: float) -> float:
-        return math.log(2 * math.pi / self.precision) / 2
+    def constant(self, y: float, weight: float) -> float:
+        return math.log(2 * math.pi / (weight * self.precision)) / 2
 
 
 class _Sampler(Sampler):
@@ -143,6 +147,7 @@ class _Score(Score):
 
 
 class _Lipschitz(Lipschitz):
+    options = "weights", "offset"
     gram: Matrix
     moment: Vector  # sum y x
     weight: float  # 1/sigma^2
@@ -152,8 +157,8 @@ class _Lipschitz(Lipschitz):
 
     @method
     def observe(self, seen: Observation) -> None:
-        add_outer(self.gram, 1.0, seen.x)
-        combine(self.moment, 1.0, self.moment, seen.y, seen.x)
+        add_outer(self.gram, seen.weight, seen.x)
+        combine(self.moment, 1.0, self.moment, seen.weight * (seen.y - seen.offset), seen.x)
 
     @method
     def log_lipschitz(self, n: int) -> float:

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastcs._math.elementary import exp, log1p
-from fastcs._numba import Matrix, Vector, kernel, method
+from fastcs._numba import Matrix, Schema, Vector, kernel, method
 from fastcs._numba.lanes import WIDTH, load, maximum, store, where
 from fastcs.components.lipschitz import Lipschitz
 from fastcs.components.loss import Loss, Sampler
+from fastcs.components.observation import Observation
 from fastcs.components.score import TINY, Score
 from fastcs.components.threshold import Threshold
-from fastcs.families._forecasters.logistic import LogisticFilter
+from fastcs.families._forecasters.binomial import BinomialFilter
 from fastcs.families.base import Family
 
 
@@ -20,7 +21,8 @@ from fastcs.families.base import Family
 class Logistic(Family):
     """Binary outcomes, with the loss log(1 + e^z) - y z at z = x.theta.
 
-    The sets stay valid for any outcome in [0, 1] with the mean 1 / (1 + e^-z).
+    The sets stay valid for any outcome in [0, 1] with the mean 1 / (1 + e^-z). Once a row has several trials, or
+    a weight above 1, the default rule widens its set by what the residuals show.
 
     Examples
     --------
@@ -28,6 +30,7 @@ class Logistic(Family):
     (0.0, 1.0, False)
     """
 
+    options = "weights", "offset", "trials"
     lipschitz_needs_unit_rows = True
 
     @property
@@ -48,8 +51,11 @@ class Logistic(Family):
     def sampler(self, rewards: np.ndarray | None = None) -> Sampler:
         return _Sampler()
 
+    def mean(self, z: np.ndarray) -> np.ndarray:
+        return np.exp(-np.logaddexp(0, -z))
+
     def forecaster(self, dim: int, scale: float | None) -> Threshold:
-        return LogisticFilter(dim, 1, scale)
+        return BinomialFilter(dim, scale)
 
     def score(self) -> Score:
         return _Score("one probability")
@@ -74,7 +80,7 @@ class _Loss(Loss):
     @method
     def higher(self, y: Vector, count: Vector, out: Matrix) -> None:
         for s in range(0, len(y), WIDTH):
-            mean = load(y, s) + load(out, 1, s) / maximum(load(count, s), 1.0)
+            mean = load(y, s) + load(out, 1, s) / maximum(load(count, s), 1e-300)
             variance, skew, second = mean * (1.0 - mean), 1.0 - 2.0 * mean, load(out, 2, s)
             store(out, 3, s, second * skew)
             store(out, 4, s, second * (1.0 - 6.0 * variance))
@@ -105,11 +111,21 @@ class _Score(Score):
 
 
 @kernel
-def logistic_log_lipschitz(n: int, S: float) -> float:
+def logistic_log_lipschitz(n: float, S: float) -> float:
     return math.log((1 + S / 2) * n)
 
 
 class _Lipschitz(Lipschitz):
+    options = "whole weights", "offset"  # a row's gradient is at most 1 whatever its offset
+    repeats: float  # the weights, less 1 for each row
+
+    def schema(self) -> Schema:
+        return self.scalars(repeats="repeats")
+
+    @method
+    def observe(self, seen: Observation) -> None:
+        self.repeats += seen.weight - 1
+
     @method
     def log_lipschitz(self, n: int) -> float:
-        return logistic_log_lipschitz(n, self.norm_bound)
+        return logistic_log_lipschitz(n + self.repeats, self.norm_bound)

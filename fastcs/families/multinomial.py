@@ -56,6 +56,8 @@ class Multinomial(Family):
     def __repr__(self) -> str:
         return f"Multinomial(classes={list(self.labels) if self.labels else self.classes})"
 
+    options = ()
+
     @property
     def logits(self) -> int:
         return self.classes - 1
@@ -85,6 +87,14 @@ class Multinomial(Family):
         sampler = _Sampler()
         sampler.rewards, sampler.chances = self.rewards(rewards), zeros(self.classes)
         return sampler
+
+    def mean(self, z: np.ndarray) -> np.ndarray:
+        """Each class's chance, given in the last axis by how much its logit exceeds that of each class."""
+        return np.exp(-np.logaddexp.reduce(-z, axis=-1))
+
+    def _contrasts(self) -> np.ndarray:
+        codes = np.eye(self.logits + 1)[:, 1:]
+        return codes[:, None] - codes
 
     def forecaster(self, dim: int, scale: float | None) -> Threshold:
         return MultinomialFilter(dim, self.logits, scale)

@@ -10,14 +10,14 @@ from fastcs._math.elementary import exp, expm1, log
 from fastcs._math.linalg import combine, copy, dot
 from fastcs._math.tolerances import LARGEST_ENTRY
 from fastcs._numba import Matrix, Schema, Vector, kernel, method
-from fastcs._numba.lanes import WIDTH, load, maximum, minimum, row, store, where, zeros
+from fastcs._numba.lanes import WIDTH, load, minimum, row, store, where, zeros
 from fastcs._sets.likelihood import LikelihoodRegion
 from fastcs.components.lipschitz import Lipschitz
 from fastcs.components.loss import Loss, Sampler
 from fastcs.components.observation import Observation
 from fastcs.components.score import TINY, Score
 from fastcs.components.threshold import Threshold
-from fastcs.families._forecasters.poisson import PoissonFilter
+from fastcs.families._forecasters.poisson import LEAST_COUNT, PoissonFilter
 from fastcs.families.base import ALARM, Family
 
 _LARGEST_COUNT = 1e15  # a double holds every whole number up to here
@@ -40,6 +40,7 @@ class Poisson(Family):
     (1.0, 2.0)
     """
 
+    options = "weights", "offset", "exposure"
     dispersion: float | None = None
 
     def __post_init__(self) -> None:
@@ -68,6 +69,10 @@ class Poisson(Family):
         sampler.larger = self.phi - size
         return sampler
 
+    def mean(self, z: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return np.exp(z)
+
     def forecaster(self, dim: int, scale: float | None) -> Threshold:
         return PoissonFilter(dim, self.dispersion, scale)
 
@@ -82,8 +87,10 @@ class Poisson(Family):
         return state
 
     def _overdispersion(self, region: LikelihoodRegion, spare: int) -> str | None:
-        X, y, counts = region.span.history.rows()
-        logits = np.clip(X @ region.estimate[: X.shape[1]], -200, 200)
+        X, y, counts = (history := region.span.history).rows()
+        if counts.sum() != history.n:  # a stored row no longer tells a weight from repeats
+            return None
+        logits = np.clip(X @ region.estimate[: X.shape[1]] + np.resize(history.stored_offsets(), len(X)), -200, 200)
         y, mean = y / self.phi, np.exp(logits) / self.phi
         # (y - mean)^2 - y has mean 0 and variance 2 mean^2 for Poisson counts. The weights keep rare counts, whose
         # residuals are heavy-tailed, from raising false alarms.
@@ -118,10 +125,10 @@ class _Loss(Loss):
         for s in range(0, length, WIDTH):
             outcome, times = load(y, s), load(count, s) * self.weight
             # Measuring the logit from log y keeps the loss of a large count free of cancellation.
-            unit = maximum(outcome, 1.0)
+            unit = where(outcome > LEAST_COUNT, outcome, 1.0)
             t = minimum(load(z, 0, s) - log(unit), 200.0)
             mean = unit * exp(t)
-            residual = where(outcome > 0.0, unit * expm1(t), mean)
+            residual = where(outcome > LEAST_COUNT, unit * expm1(t), mean)
             store(out, 0, s, times * (residual - outcome * t))
             store(out, 1, s, times * residual)
             store(out, 2, s, times * mean)
@@ -132,8 +139,8 @@ class _Loss(Loss):
             copy(row(out, order), row(out, 2))
 
     @method
-    def constant(self, y: float) -> float:
-        return stirling(y * self.weight)
+    def constant(self, y: float, weight: float) -> float:
+        return stirling(y * weight * self.weight)
 
 
 @kernel
@@ -207,6 +214,7 @@ class _Score(Score):
 
 
 class _Lipschitz(Lipschitz):
+    options = "weights", "offset"
     log_means: float  # log sum |x| exp(S |x|)
     moment: Vector  # sum y x
     weight: float  # 1/dispersion
@@ -216,10 +224,10 @@ class _Lipschitz(Lipschitz):
 
     @method
     def observe(self, seen: Observation) -> None:
-        x, y = seen.x, seen.y
-        norm = math.sqrt(dot(x, x))
-        self.log_means = np.logaddexp(self.log_means, math.log(norm) + self.norm_bound * norm)
-        combine(self.moment, 1.0, self.moment, y, x)
+        norm = math.sqrt(dot(seen.x, seen.x))
+        largest = math.log(seen.weight) + math.log(norm) + self.norm_bound * norm + seen.offset
+        self.log_means = np.logaddexp(self.log_means, largest)
+        combine(self.moment, 1.0, self.moment, seen.weight * seen.y, seen.x)
 
     @method
     def log_lipschitz(self, n: int) -> float:

@@ -34,6 +34,7 @@ class Uniform(Policy):
 
 
 class _Agent(Agent):
+    options = "weights", "offset"
     rng: Random
     arm: Vector
 

@@ -29,6 +29,7 @@ def known_sigma(family: Family) -> float:
 class Ellipsoid(Threshold):
     """The set |theta - estimate|^2 <= 2 relative, in the norm of G/sigma^2 + penalty I."""
 
+    options = "weights", "offset"
     fit: Regression
     sigma: float
     norm_bound: float
@@ -43,4 +44,4 @@ class Ellipsoid(Threshold):
 
     @method
     def observe(self, seen: Observation) -> None:
-        regress(self.fit, seen.x, seen.y)
+        regress(self.fit, seen.x, seen.y - seen.offset, seen.weight)

@@ -58,6 +58,7 @@ class EWA(Rule):
 
 
 class _EWA(Threshold):
+    options = "whole weights", "offset"
     fit: Regression
     logits: int
 
@@ -66,7 +67,7 @@ class _EWA(Threshold):
 
     @method
     def observe(self, seen: Observation) -> None:
-        regress(self.fit, seen.x, 0.0)
+        regress(self.fit, seen.x, 0.0, seen.weight)
 
     @method
     def settle(self, n: int, confidence: float) -> None:

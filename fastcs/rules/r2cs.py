@@ -3,14 +3,15 @@
 import math
 from dataclasses import dataclass
 
-from fastcs._numba import kernel, method
+from fastcs._numba import Schema, kernel, method
+from fastcs.components.observation import Observation
 from fastcs.components.threshold import Threshold
 from fastcs.families import Family, Logistic, Multinomial
 from fastcs.rules.base import Rule
 
 
 @kernel
-def logistic_radius(n: int, d: int, S: float, A: float) -> float:
+def logistic_radius(n: float, d: int, S: float, A: float) -> float:
     """beta_n(delta)^2 of the poster's Theorem 1, with A = log(1/delta)."""
     return 10 * d * math.log(S * n / (4 * d) + math.e) + 2 * (math.e - 2 + S) * A
 
@@ -56,14 +57,23 @@ class R2CS(Rule):
 
 
 class _R2CS(Threshold):
+    options = ("whole weights",)  # its proof needs |x.theta| <= S, which an offset would break
     dim: int
     logits: int
     multinomial: bool
     norm_bound: float
+    repeats: float  # the weights, less 1 for each row
+
+    def schema(self) -> Schema:
+        return self.scalars(repeats="repeats")
+
+    @method
+    def observe(self, seen: Observation) -> None:
+        self.repeats += seen.weight - 1
 
     @method
     def settle(self, n: int, confidence: float) -> None:
         if self.multinomial:
             self.relative = multinomial_radius(n, self.dim, self.logits, self.norm_bound, confidence)
         else:
-            self.relative = logistic_radius(n, self.dim, self.norm_bound, confidence)
+            self.relative = logistic_radius(n + self.repeats, self.dim, self.norm_bound, confidence)

@@ -1,5 +1,6 @@
 """The ellipsoid that the regret of the Vovk-Azoury-Warmuth forecaster gives (Clerico, Flynn, Kotlowski and Neu)."""
 
+import math
 from dataclasses import dataclass
 
 from fastcs._math.regression import regress
@@ -54,8 +55,8 @@ class _VAW(Ellipsoid):
 
     @method
     def observe(self, seen: Observation) -> None:
-        regress(self.fit, seen.x, seen.y)
-        self.peak = max(self.peak, abs(seen.y) / self.sigma)
+        regress(self.fit, seen.x, seen.y - seen.offset, seen.weight)
+        self.peak = max(self.peak, math.sqrt(seen.weight) * abs(seen.y - seen.offset) / self.sigma)
 
     @method
     def settle(self, n: int, confidence: float) -> None:

@@ -65,7 +65,7 @@ class Loop(State):
                 pick(oracle, choice)
             y = sampler.draw(oracle.z, first(uniforms(self.noise)), first(uniforms(self.noise)))
             gap = best - sampler.reward(oracle.z)
-            if not (acceptable_outcome(agent, y) and gap < math.inf):
+            if not (acceptable_outcome(agent, y, 1.0) and gap < math.inf):
                 raise ValueError("theta and the arms give outcomes too large to represent: rescale them")
             self.regret += max(gap, 0.0)
             if len(self.outcomes):
@@ -83,7 +83,7 @@ class Loop(State):
                 self.due += self.batch
                 while self.delivered < self.played - self.delay:
                     work = poll(work + agent.effort)
-                    agent.observe(Observation(row(self.waiting, self.tail), self.waiting_outcomes[self.tail]))
+                    agent.observe(Observation(row(self.waiting, self.tail), self.waiting_outcomes[self.tail], 1.0, 0.0))
                     self.tail = self.tail + 1 if self.tail + 1 < ring else 0
                     self.delivered += 1
                 self.covered = self.covered and agent.covers()

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from fastcs._io import files
+from fastcs._queries.summary import Summary
 from fastcs._saving.objects import Contents
-from fastcs.sequence import Summary
 from fastcs.storage import Savable
 
 Table = dict[str, np.ndarray]

@@ -39,7 +39,7 @@ class Poisson:
         self.dispersion = dispersion
 
     def excess(self, z, y):
-        t = np.minimum(z[:, 0] - np.log(np.maximum(y, 1)), 600)
+        t = np.minimum(z[:, 0] - np.log(np.where(y > 0, y, 1)), 600)
         return np.where(y > 0, y * (np.expm1(t) - t), np.exp(t)) / self.dispersion
 
     def constant(self, y):
@@ -92,6 +92,25 @@ class Multinomial:
     def cone(self, X, y):
         gains = self.codes - self.codes[y.astype(int), None]
         return np.einsum("nkl,nd->nkld", gains, X).reshape(-1, self.logits * X.shape[1])
+
+
+class Weighted:
+    """A logistic or Poisson family whose rows have weights and offsets."""
+
+    logits = 1
+
+    def __init__(self, family, weights, offsets):
+        self.family, self.weights, self.offsets, self.cone = family, weights, offsets[:, None], family.cone
+
+    def excess(self, z, y):
+        return self.weights * self.family.excess(z + self.offsets, y)
+
+    def constant(self, y):
+        return self.family.constant(self.weights * y)
+
+    def derivatives(self, z, y):
+        slopes, roots = self.family.derivatives(z + self.offsets, y)
+        return self.weights[:, None] * slopes, np.sqrt(self.weights)[:, None, None] * roots
 
 
 def product(A, B):

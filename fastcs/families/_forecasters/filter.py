@@ -54,13 +54,13 @@ class Filter(Threshold):
         return prior | {"beliefs/": self.beliefs, "least_loss/": self.lead, "excess_losses": self.lags}
 
     @method
-    def step(self, b: int, x: Vector, y: float) -> float:
-        """Forecast y from belief b and x alone, then learn from it. Returns the forecast's loss, or a bound above."""
+    def step(self, b: int, seen: Observation) -> float:
+        """Forecast y from belief b and the rest of the row, then learn from it. Returns its loss, or a bound above."""
         return math.inf
 
     @method
-    def centre(self) -> float:
-        """The logit expected of a row unlike any before."""
+    def centre(self, seen: Observation) -> float:
+        """Without reading y, the x.theta expected of a row unlike any before."""
         return 0.0
 
     @method
@@ -74,14 +74,14 @@ class Filter(Threshold):
 
 @inline
 def filter_row(state: Filter, seen: Observation) -> None:
-    x, y = seen.x, seen.y
+    x = seen.x
     if dot(x, x) > state.short and not (
         whiten(state.work, state.pseudo, x) and dot(state.work, state.work) <= _LEVERAGE
     ):
-        _extend_prior(state, x)
+        _extend_prior(state, x, state.centre(seen))
     lags, least = state.lags, math.inf
     for b in range(len(lags)):
-        loss = state.step(b, x, y)
+        loss = state.step(b, seen)
         lags[b] += loss if abs(loss) < 1e250 else math.inf  # a belief that overflows loses all its weight
         least = min(least, lags[b])
     if least < math.inf:
@@ -102,10 +102,10 @@ def mixture_loss(state: Filter) -> float:
 
 
 @kernel
-def _extend_prior(state: Filter, x: Vector) -> None:
+def _extend_prior(state: Filter, x: Vector, centre: float) -> None:
     """Give each logit of each belief a pseudo-observation at x."""
     pseudo, u, beliefs, direction = state.pseudo, state.work, state.beliefs, state.direction
-    dim, rank, centre = len(pseudo), 0, state.centre()
+    dim, rank = len(pseudo), 0
     copy(u, x)
     insert(pseudo, u)
     for j in range(dim):

@@ -15,6 +15,7 @@ from fastcs.families._forecasters.spread import Spread, inflation, note, refresh
 class NormalPrior(Threshold):
     """Known sigma, and the prior N(0, scale^2 I)."""
 
+    options = "weights", "offset"
     fit: Regression
     variance: float
 
@@ -26,7 +27,7 @@ class NormalPrior(Threshold):
 
     @method
     def observe(self, seen: Observation) -> None:
-        regress(self.fit, seen.x, seen.y)
+        regress(self.fit, seen.x, seen.y - seen.offset, seen.weight)
 
     @method
     def settle(self, n: int, confidence: float) -> None:
@@ -55,13 +56,14 @@ class FlatPrior(Threshold):
     the mean outcome so far, with errors on an unknown scale. The first has a scale to itself, to absorb an offset.
     """
 
+    options = "weights", "offset"
     fit: Regression
     precision: float  # 1/sigma^2
     rows: int
     rank: int
     first: float  # the first opener's squared error
     later: float  # the sum of the others'
-    mean: float  # of the outcomes
+    mean: float  # of the outcomes, each times the root of its weight
     scatter: float  # their sum of squares about it
 
     def __init__(self, dim: int, precision: float = 0.0) -> None:
@@ -73,7 +75,7 @@ class FlatPrior(Threshold):
 
     @method
     def observe(self, seen: Observation) -> None:
-        _flat_step(self, seen)
+        flat_step(self, seen)
 
     @method
     def settle(self, n: int, confidence: float) -> None:
@@ -81,11 +83,11 @@ class FlatPrior(Threshold):
 
 
 @inline
-def _flat_step(state: FlatPrior, seen: Observation) -> tuple[float, float]:
+def flat_step(state: FlatPrior, seen: Observation) -> tuple[float, float]:
     """Returns what `regress` does."""
-    x, y = seen.x, seen.y
+    y = math.sqrt(seen.weight) * (seen.y - seen.offset)
     error = y - state.mean
-    residual, cosine = regress(state.fit, x, y)
+    residual, cosine = regress(state.fit, seen.x, seen.y - seen.offset, seen.weight)
     if cosine == 0:
         if state.rank == 0:
             state.first = error * error
@@ -125,10 +127,11 @@ class UnknownSigma(FlatPrior):
     @method
     def observe(self, seen: Observation) -> None:
         refresh(self.spread)
-        residual, cosine = _flat_step(self, seen)
-        note(self.spread, seen.x, 1.0, residual**2, cosine**2)
+        residual, cosine = flat_step(self, seen)
+        note(self.spread, seen.x, seen.weight, residual**2, cosine**2)
         if cosine > 0:
-            self.varied, self.previous = self.varied or (self.rows > self.rank + 1 and seen.y != self.previous), seen.y
+            y = seen.y - seen.offset
+            self.varied, self.previous = self.varied or (self.rows > self.rank + 1 and y != self.previous), y
 
     @method
     def settle(self, n: int, confidence: float) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcs._math.elementary import exp
 from fastcs._math.linalg import copy
-from fastcs._numba import Indices, Schema, Tensor, Vector, inline, kernel, method
+from fastcs._numba import Indices, Schema, Tensor, Vector, inline, kernel
 from fastcs._numba.lanes import WIDTH, load, row, total, zeros
 from fastcs.families._forecasters.belief import Beliefs, project, revise
 from fastcs.families._forecasters.filter import Filter
@@ -95,10 +95,6 @@ class LogisticFilter(Filter):
     def schema(self) -> Schema:
         sites = {"site_rows": self.kept[:, :, : self.logits * len(self.pseudo)], "sites": self.sites}
         return super().schema() | sites | {"steps": self.seen, "last_site": self.turn}
-
-    @method
-    def step(self, b: int, x: Vector, y: float) -> float:
-        return binary_step(self, b, x, 0.0, y)
 
 
 @kernel

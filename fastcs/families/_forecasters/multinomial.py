@@ -8,6 +8,7 @@ import math
 from fastcs._math.linalg import fill
 from fastcs._numba import Vector, method
 from fastcs._numba.lanes import row, zeros
+from fastcs.components.observation import Observation
 from fastcs.families._forecasters.logistic import LogisticFilter, binary_step
 
 
@@ -19,9 +20,9 @@ class MultinomialFilter(LogisticFilter):
         self.z = zeros(logits)
 
     @method
-    def step(self, b: int, x: Vector, y: float) -> float:
+    def step(self, b: int, seen: Observation) -> float:
         mean, z, direction = row(self.beliefs.means, b), self.z, self.direction
-        dim, loss = len(self.pseudo), 0.0
+        x, y, dim, loss = seen.x, seen.y, len(self.pseudo), 0.0
         fill(direction, 0.0)
         for k in range(self.logits - 1, max(int(y) - 2, -1), -1):
             # The tangent, at the mean, of the log-odds z[k] - log(1 + sum exp z[:k]) of class k + 1 against the rest.

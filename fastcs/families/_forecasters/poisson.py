@@ -6,11 +6,14 @@ distribution put in the posterior's place. The best such distribution is also th
 
 import math
 
-from fastcs._numba import Schema, Vector, kernel, method
+from fastcs._math.tolerances import TINY_ROOT
+from fastcs._numba import Schema, inline, kernel, method
 from fastcs.components.observation import Observation
 from fastcs.families._forecasters.belief import project, revise
 from fastcs.families._forecasters.filter import Filter, filter_row, mixture_loss
-from fastcs.families._forecasters.spread import Spread, inflation, note, refresh
+from fastcs.families._forecasters.spread import Spread, count_inflation, note, refresh
+
+LEAST_COUNT = 1e-30  # a mean of counts below this is too near 0 to measure the logit from
 
 
 @kernel
@@ -36,11 +39,17 @@ def _posterior(m: float, v: float, count: float, unit: float) -> tuple[float, fl
     return t, gap, s
 
 
+@inline
+def _exposure(seen: Observation) -> float:
+    return max(seen.weight * math.exp(seen.offset), TINY_ROOT) if seen.offset else max(seen.weight, TINY_ROOT)
+
+
 class PoissonFilter(Filter):
     SPREADS = (1.5, 6.0)  # log counts span far less than logits can
 
+    options = "weights", "offset"
     weight: float  # 1/dispersion
-    rows: int
+    exposure: float  # the sum of weight e^offset
     events: float
     unknown: bool  # whether the dispersion is, and so whether there is a `spread`
     spread: Spread
@@ -54,11 +63,11 @@ class PoissonFilter(Filter):
 
     def schema(self) -> Schema:
         spread = self.scalars(pearson="pearson") | {"spread/": self.spread} if self.unknown else {}
-        return super().schema() | self.scalars(count="rows", events="events") | spread
+        return super().schema() | self.scalars(exposure="exposure", events="events") | spread
 
     @method
-    def centre(self) -> float:
-        return math.log((self.events + 1) / (self.rows + 1))
+    def centre(self, seen: Observation) -> float:
+        return math.log((self.events + 1) / (self.exposure + _exposure(seen)))
 
     @method
     def observe(self, seen: Observation) -> None:
@@ -70,26 +79,25 @@ class PoissonFilter(Filter):
     def settle(self, n: int, confidence: float) -> None:
         self.absolute, self.relative = mixture_loss(self) + confidence, confidence
         if self.unknown:
-            # Until there are rows to spare, counts may vary by as much as their mean.
-            spare = max(n - self.rank, 0)
-            doubt = self.events / max(n, 1) * 0.5**spare if spare < 100 else 0.0
-            self.widening = inflation(self.spread, max((self.pearson + doubt) / max(spare, 1), 1.0), 1.0) - 1
+            mean = self.events / max(n, 1)  # counts may vary by as much as this
+            self.widening = count_inflation(self.spread, self.pearson, max(n - self.rank, 0), mean) - 1
 
     @method
-    def step(self, b: int, x: Vector, y: float) -> float:
+    def step(self, b: int, seen: Observation) -> float:
+        x, y, weight = seen.x, seen.y, seen.weight * self.weight
         m, variance = project(self.beliefs, b, x)
-        v, count, unit = max(variance, 1e-100), y * self.weight, max(y, 1.0)
+        v, count, unit = max(variance, 1e-100), y * weight, y if y > LEAST_COUNT else 1.0
         # Measuring the logit from log y keeps the loss of a large count free of cancellation.
-        t, gap, s = _posterior(m - math.log(unit), v, count, unit * self.weight)
+        t, gap, s = _posterior(m + seen.offset - math.log(unit), v, count, max(unit * weight, TINY_ROOT))
         ratio = 1 / (1 + s)
         shift = gap - v * ratio / 2
         revise(self.beliefs, b, variance, shift, ratio)
         if b == 0:
-            self.rows, self.events = self.rows + 1, self.events + y
+            self.exposure, self.events = self.exposure + _exposure(seen), self.events + seen.weight * y
         if self.unknown and b == len(self.spreads) - 1:
             # The residual that would have moved a linear fit as far: y less a wild first forecast would be far larger.
             pearson = shift * shift / (v * s * ratio) if s > 0 else 0.0
             self.pearson += pearson
             note(self.spread, x, s / v, pearson, ratio)
-        expected = count * (math.expm1(t) - t + v * ratio / 2) if y > 0 else self.weight * math.exp(t)
+        expected = (count * math.expm1(t) if y > LEAST_COUNT else weight * math.exp(t)) - count * (t - v * ratio / 2)
         return expected + (shift * shift / v + math.log1p(s) - s * ratio) / 2

@@ -6,8 +6,11 @@ after the same rows whoever asks, so the result depends on the rows alone.
 
 import math
 
+import numpy as np
+
 from fastcs._math.linalg import combine, top_singular_square
 from fastcs._math.regression import RunningFit
+from fastcs._math.tolerances import TINY_ROOT
 from fastcs._math.triangular import insert_rows
 from fastcs._numba import Matrix, Schema, State, Vector, inline, kernel
 from fastcs._numba.interrupts import poll
@@ -89,6 +92,12 @@ class Spread(State):
         scalars = self.scalars(count="rows", squares="squares", concentration="concentration")
         return scalars | {"residuals/": self.seen, "new_rows/": self.unseen}
 
+    def assume(self, root: np.ndarray, rows: int) -> None:
+        """Start from rows that had just the model's variance, and left the fit with the covariance root root^T."""
+        scales = np.maximum(np.linalg.norm(root, axis=1), TINY_ROOT)
+        factor = np.linalg.qr(np.linalg.pinv(root / scales[:, None], rcond=0) / scales, mode="r")
+        self.seen.factor[: len(factor), : len(root)], self.seen.largest, self.rows = factor, 1.0, rows
+
 
 @inline
 def refresh(spread: Spread) -> None:
@@ -125,3 +134,10 @@ def inflation(spread: Spread, dispersion: float, unit: float) -> float:
     allowance = 1 + _FEW_LARGE * spread.concentration / (1 - _ONE_LARGE * spread.concentration)
     result = (1.0 if excess < 1 else excess) * allowance * allowance
     return result if result < _MOST else _MOST
+
+
+@inline
+def count_inflation(spread: Spread, pearson: float, spare: int, doubt: float) -> float:
+    """`inflation` for a family whose own dispersion is 1. Until there are rows to spare, it may reach `doubt`."""
+    doubt = doubt * 0.5**spare if spare < 100 else 0.0
+    return inflation(spread, max((pearson + doubt) / max(spare, 1), 1.0), 1.0)

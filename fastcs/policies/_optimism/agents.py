@@ -29,6 +29,7 @@ class SetAgent(Agent):
     def __init__(self, stream: Stream, logits: int, new_region: Callable[[], Region], radius_scale: float) -> None:
         super().__init__(stream.dim, (stream.lowest, stream.highest, stream.whole), stream.norm_limit, logits)
         self.stream, self.new_region, self.radius_scale = stream, new_region, radius_scale
+        self.options = stream.options
 
     def make_region(self) -> None:
         self.region = self.new_region()
@@ -99,7 +100,7 @@ class RunningLoss(State):
 def observe_watched(agent: SetAgent, running: RunningLoss, seen: Observation) -> None:
     pass_on(agent, seen)
     if running.watching:
-        running.value += row_loss(running.row, agent.truth, seen.x, seen.y)
+        running.value += row_loss(running.row, agent.truth, seen)
 
 
 @inline

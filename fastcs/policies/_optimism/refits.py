@@ -3,7 +3,7 @@
 import math
 
 from fastcs._loss.coordinates import covariates
-from fastcs._loss.history import BLOCK, LikelihoodStream
+from fastcs._loss.history import BLOCK, LikelihoodStream, block_offsets
 from fastcs._loss.row import Row, row_loss
 from fastcs._math.linalg import gather
 from fastcs._numba import State, Vector, inline, method
@@ -15,6 +15,7 @@ from fastcs._sets.minorant import Minorant
 from fastcs._sets.screen import Screen
 from fastcs._solvers.problem import COARSE
 from fastcs._solvers.solver import UNSETTLED, Solver, confined, radius, width
+from fastcs.components.observation import Observation
 
 
 class Refits(State):
@@ -109,15 +110,17 @@ class Refits(State):
 def _absorb(refits: Refits) -> None:
     """Add the new rows to the screen and to the cached certificates."""
     stream, screen, certificates, x = refits.set.stream, refits.screen, refits.certificates, refits.x
+    history, terms = stream.history, refits.row.terms
     for observation in range(refits.seen, stream.n):
         refits.work = poll(refits.work + stream.effort + certificates.directions.filled * stream.dim)
-        block, s = divmod(stream.history.place(observation), BLOCK)
-        y, terms = stream.history.blocks[block, stream.dim, s], refits.row.terms
+        block, s = divmod(history.place(observation), BLOCK)
+        y, offset = history.blocks[block, stream.dim, s], block_offsets(history, block)[s]
+        seen = Observation(x, y, history.weight(observation), offset)
         gather(x, covariates(refits.set.likelihood.coordinates, block), stream.dim, s)
-        loss = row_loss(refits.row, screen.model.point, x, y)
+        loss = row_loss(refits.row, screen.model.point, seen)
         screen.add(x, loss, terms[1, 0], terms[2, 0])
         if certificates.directions.filled:
-            certificates.add(x, y)
+            certificates.add(seen)
 
 
 @inline

@@ -4,6 +4,7 @@ from fastcs._loss.row import Row, row_loss
 from fastcs._numba import Matrix, Vector, inline, method
 from fastcs._numba.lanes import zeros
 from fastcs.components.loss import Loss
+from fastcs.components.observation import Observation
 
 
 class Expansion(Row):
@@ -25,7 +26,7 @@ class Expansion(Row):
     def expand(self, theta: Vector, x: Vector, y: float) -> None:
         """The directions come from an L D L^T factorisation of the second derivatives in the logits."""
         K, dim, terms = len(self.z), self.dim, self.terms
-        row_loss(self, theta, x, y)
+        row_loss(self, theta, Observation(x, y, 1.0, 0.0))
         for k in range(K):
             others = 1e-250
             for i in range(k + 1, K):
