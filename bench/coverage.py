@@ -82,7 +82,7 @@ def peeking(y):
 
 def ever_misses(family, rule, norm_bound, delta, X, y):
     cs, theta = ConfidenceSequence(family, dim=DIM, delta=delta, norm_bound=norm_bound, rule=rule), truth(family)
-    return loops.ever_misses(jit.handle(cs), X, y, theta.ravel())
+    return loops.ever_misses(jit.handle(cs), theta.ravel(), X, y)
 
 
 def misses(family, rule, norm_bound, design, runs, steps):

@@ -28,10 +28,13 @@ def watch(cs, X, y, direction):
 
 
 @njit
-def ever_misses(cs, X, y, theta):
+def ever_misses(cs, theta, X, y, weights=None, offset=None):
     """Whether the set leaves out theta after any of the first 200 rows, or after every tenth from then on."""
     for t in range(len(X)):
-        jit.update(cs, X[t], y[t])
+        if weights is None:
+            jit.update(cs, X[t], y[t])
+        else:
+            jit.update(cs, X[t], y[t], weights[t], offset[t])
         if (t < 200 or t % 10 == 9) and not jit.contains(cs, theta):
             return True
     return False

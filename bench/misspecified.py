@@ -1,7 +1,8 @@
 """How often the defaults miss when only the model's mean is right: `python -m bench.misspecified`.
 
-Each run has 5000 rows. The whole parameter is tested after each of the first 200, and then after every tenth. The set
-misses whenever any interval does. The exit status is 1 if a case that should hold misses more than delta.
+Each run has 5000 rows, or 600 if they are totals. The whole parameter is tested after each of the first 200, and then
+after every tenth. The set misses whenever any interval does. The exit status is 1 if a case that should hold misses
+more than delta.
 """
 
 import argparse
@@ -14,9 +15,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import njit
+from scipy import special
 
 from bench.loops import ever_misses
-from fastcs import ConfidenceSequence, Gaussian, Poisson, jit
+from fastcs import ConfidenceSequence, Gaussian, Logistic, Poisson, jit
 
 DELTA, ROWS = 0.05, 5000
 
@@ -46,6 +48,32 @@ class Case(NamedTuple):
         Y = self.outcomes(rng, np.exp(z) if isinstance(self.family, Poisson) else z, X).astype(float)
         treated = _greedy(Y, rng.random(rows), self.share) if self.adaptive else 1 * (rng.random(rows) < self.share)
         return X[treated, np.arange(rows)], Y[treated, np.arange(rows)]
+
+
+class Totals(NamedTuple):
+    """Each row sums trials, or events over an exposure, at a rate of its own whose mean the model has right."""
+
+    family: Logistic | Poisson
+    size: float  # the mean number of trials, or exposure
+    scatter: float  # the rate's standard deviation, over its mean
+    share: float = 0.5
+    dim: int = 2
+    base: float = 0.05
+
+    @property
+    def theta(self):
+        return np.array([np.log(self.base), 0.2, *np.full(self.dim - 2, 0.1)])
+
+    def draw(self, rng, rows):
+        rows, shape = min(rows, 600), self.scatter**-2
+        X = np.column_stack([np.ones(rows), rng.random(rows) < self.share, rng.normal(size=(rows, self.dim - 2))])
+        sizes, z = rng.geometric(1 / self.size, rows), X @ self.theta
+        if isinstance(self.family, Poisson):
+            counts = rng.poisson(sizes * rng.gamma(shape, np.exp(z) / shape))
+            return X, 1.0 * counts, np.ones(rows), np.log(sizes)
+        total = (shape * special.expit(-z) / special.expit(z)) - 1  # of a beta distribution's two parameters
+        rates = rng.beta(total * special.expit(z), total * special.expit(-z))
+        return X, rng.binomial(sizes, rates) / sizes, 1.0 * sizes, np.zeros(rows)
 
 
 @njit
@@ -159,6 +187,15 @@ FRESH = {  # and not on these
     "counts at the rates of doctor visits (RAND)": Case(COUNT, counts(relative("randhie", "mdvis")), 0.05, base=3),
     "adaptive, negative binomial, shape 0.5": Case(COUNT, negative_binomial(0.5), 0.1, base=10, adaptive=True),
 }
+TOTALS = {  # nor on these
+    "2000 independent trials": Totals(Logistic(), 2000, 1e-4),
+    "2000 trials, rates scatter by 30%": Totals(Logistic(), 2000, 0.3),
+    "10^6 trials, rates scatter by 10%, d = 10": Totals(Logistic(), 1e6, 0.1, dim=10),
+    "3 trials, rates scatter by 200%": Totals(Logistic(), 3, 2.0),
+    "30 trials, rates scatter by 150%, 5% treated": Totals(Logistic(), 30, 1.5, 0.05, base=0.2),
+    "exposures of 20, rates scatter by 70%": Totals(Poisson(), 20, 0.7),
+    "exposures of 10^5, rates scatter by 20%, d = 5": Totals(Poisson(), 1e5, 0.2, 0.1, 5),
+}
 BEYOND = {  # where no guarantee is claimed
     "1% treated, with 100 times the noise": Case(REAL, noise(normal, 100), 0.01),
     "a loss of 1000 in 1 row of 1000": Case(REAL, noise(lambda *a: normal(*a) + 1 - 1000 * (a[0].random(a[1]) < 1e-3))),
@@ -173,7 +210,7 @@ def misses(case, runs, rows=ROWS, family=None):
     with warnings.catch_warnings(action="ignore"):  # a run that misses may well be told that its data are unlikely
         for run in range(runs):
             cs = ConfidenceSequence(family or case.family, dim=case.dim, delta=DELTA)
-            count += ever_misses(jit.handle(cs), *case.draw(np.random.default_rng(run), rows), case.theta)
+            count += ever_misses(jit.handle(cs), case.theta, *case.draw(np.random.default_rng(run), rows))
     return count
 
 
@@ -183,7 +220,7 @@ def main():
     parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--rows", type=int, default=ROWS)
     options, failed = parser.parse_args(), False
-    for group, cases in {"fitted": FITTED, "fresh": FRESH, "beyond": BEYOND}.items():
+    for group, cases in {"fitted": FITTED, "fresh": FRESH, "totals": TOTALS, "beyond": BEYOND}.items():
         for name, case in cases.items():
             if re.search(options.k, f"{case.family} {group} {name}"):
                 rate = misses(case, options.runs, options.rows) / options.runs

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import io
 import re
 import tempfile
 from pathlib import Path
@@ -14,16 +15,21 @@ from examples import demo
 
 ROOT = Path(__file__).parent.parent
 PAGES = [page.relative_to(ROOT).as_posix() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]]
+GUIDE = "docs/experiments.md"
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
 @functools.cache
 def run(page):
     """Run a page's Python blocks in order, in an empty directory, and return the names that they define."""
-    text, names = (ROOT / page).read_text("utf-8"), {"__name__": "__main__"}
+    text, names = (ROOT / page).read_text("utf-8"), {"__name__": "__main__", "printed": io.StringIO()}
     blocks = [block for block in FENCED.finditer(text) if block[1] == "python"]
     assert len(blocks) == len(re.findall(r"^\s*```python", text, re.MULTILINE)), "a block is indented or not closed"
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.chdir(folder),
+        contextlib.redirect_stdout(names["printed"]),
+    ):
         for block in blocks:
             source = "\n" * text.count("\n", 0, block.start(2)) + block[2]  # so that errors name the page's own lines
             exec(compile(source, str(ROOT / page), "exec"), names)
@@ -35,6 +41,11 @@ def run(page):
 @pytest.mark.parametrize("page", PAGES)
 def test_examples_run(page):
     run(page)
+
+
+def test_the_guide_shows_what_it_prints():
+    shown = [block[2] for block in FENCED.finditer((ROOT / GUIDE).read_text("utf-8")) if block[1] == "text"]
+    assert run(GUIDE)["printed"].getvalue() == "".join(shown)
 
 
 def prose(path):
