@@ -142,7 +142,7 @@ class ConfidenceSequence(Updatable):
 
     @property
     def inflation(self) -> float:
-        """How many times the squared widths have grown to allow for an unknown spread; 1 where they do not."""
+        """About how many times the squared widths have grown to allow for an unknown spread; 1 where they do not."""
         with self._lock:
             self._stream.threshold.settle(self.n, self._confidence)
             return 1 + self._stream.threshold.widening

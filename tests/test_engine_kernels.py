@@ -165,7 +165,7 @@ def test_links(family, spread):
     np.testing.assert_allclose(out[0] / count, twin.excess(z.T, y), rtol=1e-12, atol=1e-15)
     np.testing.assert_allclose(out[1 : 1 + K] / count, slopes.T, rtol=1e-12, atol=1e-15)
     np.testing.assert_allclose(out[1 + K :] / count, (roots.mT @ roots).T[np.tril_indices(K)], rtol=1e-12, atol=1e-30)
-    assert sum(map(family.loss().constant, y)) == pytest.approx(twin.constant(y), rel=1e-12)
+    assert sum(family.loss().constant(outcome, 1.0) for outcome in y) == pytest.approx(twin.constant(y), rel=1e-12)
 
 
 @pytest.mark.parametrize(

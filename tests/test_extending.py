@@ -57,10 +57,9 @@ def optimist(**options):
     return policies.Optimistic(ConfidenceSequence(Geometric(), dim=2, **options))
 
 
-def test_the_page_shows_what_its_code_prints(capsys):
-    run.__wrapped__("docs/extending.md")
+def test_the_page_shows_what_its_code_prints():
     blocks = FENCED.findall((ROOT / "docs/extending.md").read_text("utf-8"))
-    assert capsys.readouterr().out == "".join(text for kind, text in blocks if kind == "text")
+    assert run("docs/extending.md")["printed"].getvalue() == "".join(text for kind, text in blocks if kind == "text")
 
 
 @pytest.mark.parametrize("module", [geometric, hedge, epsilon_greedy])
@@ -237,7 +236,7 @@ def test_a_checkpoint_reads_compiled_code_alike_before_and_after_its_first_use()
         return Constant
 
     before = fingerprint({"loss": (cls := constant(1.0))})
-    assert cls(1.0).constant(0.0) == 1
+    assert cls(1.0).constant(0.0, 1.0) == 1
     assert before == fingerprint({"loss": cls}) == fingerprint({"loss": constant(1.0)})
     assert before != fingerprint({"loss": constant(2.0)})
 

@@ -281,7 +281,7 @@ def test_labels_as_outcomes(labels):
         with pytest.raises(ValueError, match=f"y has {wrong!r} in row 1, but the classes are"):
             cs.update(X[:2], [y[0], wrong])
     assert_same(cs, plain)
-    assert [line.split()[1] for line in cs.summary().splitlines()[2::3]] == [f"{label}:" for label in labels[1:]]
+    assert [line.split()[1] for line in cs.summary().splitlines()[2:-1:3]] == [f"{label}:" for label in labels[1:]]
 
 
 def test_labels_survive_files_pickles_and_copies(tmp_path):

@@ -30,7 +30,7 @@ MIXTURE = rules.Mixture()
 
 
 def constant(family, y):
-    return 0.0 if family == Gaussian() else sum(map(family.loss().constant, map(float, y)))
+    return 0.0 if family == Gaussian() else sum(map(family.loss().constant, map(float, y), np.ones(len(y))))
 
 
 def loss(family, X, y, bound=None):

@@ -37,7 +37,7 @@ FIT = under("rule/fit", "factor:2,3" + under("squares", SUM) + under("log_det", 
 FLAT = FIT + under("rule", "count rank first_error later_errors mean scatter")
 SCATTER = "factor:2,2 batch:32,2 waiting largest due"
 SPREAD = under("rule/spread", "count squares concentration" + under("residuals", SCATTER) + under("new_rows", SCATTER))
-GROUPS = under("rule", "grouped heaviest pearson")
+GROUPS = under("rule", "grouped heaviest pearson gain")
 RANDOM = under("random", "outer_key inner_key counter")
 LAPLACE = "n mean:2 factor:2,3 last_refit refit_due" + under("record", ROWS)
 
@@ -57,8 +57,8 @@ KEYS = {
     "logistic-Mixture": sited(1, 2) + GROUPS,
     "multinomial-unbounded": sited(3, 4),
     "multinomial-Mixture": sited(1, 4),
-    "poisson-unbounded": filtered(2) + under("rule", "exposure events pearson") + SPREAD,
-    "poisson-Mixture": filtered(1) + under("rule", "exposure events pearson") + SPREAD,
+    "poisson-unbounded": filtered(2) + under("rule", "exposure events pearson gain") + SPREAD,
+    "poisson-Mixture": filtered(1) + under("rule", "exposure events pearson gain") + SPREAD,
     "dispersed-Mixture": filtered(1) + under("rule", "exposure events"),
     "logistic-EWA multinomial-EWA": ROWS + FIT,
     "logistic-OFUGLB logistic-R2CS multinomial-R2CS": ROWS + "rule/repeats",

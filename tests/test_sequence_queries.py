@@ -109,7 +109,7 @@ def test_columns_are_matched_by_name(family):
 def test_summary_lists_each_coefficient(family):
     X, y, _ = sample(family, 200)
     cs = fitted(family, pd.DataFrame(X, columns=["age", "dose", "mass"]), y)
-    title, heading, *lines = cs.summary().splitlines()
+    title, heading, *lines, _ = cs.summary().splitlines()
     assert "n = 200" in title and heading.split() == ["estimate", "lower", "upper"]
     assert [line.split()[-4] for line in lines] == cs.columns * family.logits
     shown = [[float(cell) for cell in line.split()[-3:]] for line in lines]

@@ -65,12 +65,26 @@ def test_the_factor_errs_upwards_and_is_close_when_refreshed(family, dim):
 
 
 @pytest.mark.parametrize("S", [None, 1.0, 3.0])
-def test_the_radius_of_counts_is_the_exact_one_times_the_factor(S):
+def test_the_radius_of_counts_is_a_bayesian_one_times_the_factor(S):
     X, y, _ = uneven(Poisson(), 600)
     cs, exact = fitted(Poisson(), X, y, norm_bound=S), fitted(Poisson(1), X, y, norm_bound=S)
     with pytest.warns(match="overdispersed"):
-        assert cs.radius == pytest.approx(cs.inflation * exact.radius, rel=1e-7)
+        assert cs.radius > exact.radius
     assert cs.inflation > 5 and exact.inflation == 1
+    if S:
+        information = np.eye(3) + S**2 / 5 * (X.T * np.exp(X @ cs.estimate)) @ X
+        assert cs.radius / cs.inflation == pytest.approx(np.log(20) + np.linalg.slogdet(information)[1] / 2, rel=0.05)
+
+
+@pytest.mark.parametrize("name", ["negative binomial, shape 0.5, mean 20", "2000 trials, rates scatter by 30%"])
+def test_lucky_forecasts_do_not_narrow_a_widened_set(name):
+    """Under overdispersion the forecasts' regret is mostly noise, and is often negative."""
+    case = (misspecified.FITTED | misspecified.TOTALS)[name]
+    for rng in map(np.random.default_rng, range(20)):
+        X, y, *options = case.draw(rng, 600)
+        cs = ConfidenceSequence(case.family, dim=2)
+        cs.update(X, y, **dict(zip(("weights", "offset"), options, strict=False)))
+        assert cs.radius > 10 * cs.inflation
 
 
 def test_the_squared_widths_of_real_outcomes_are_the_exact_ones_times_the_factor():

@@ -45,7 +45,7 @@ _WORDS = {word: word for word in _KEPT.split()} | {
     "sum": "rounded",
     "weights": "counts",
 }
-_UNWEIGHTED = "grouped", "heaviest", "offsets", "pearson", "repeats"  # as in a new object
+_UNWEIGHTED = "gain", "grouped", "heaviest", "offsets", "pearson", "repeats"  # as in a new object
 _PADDED = "W centre factor gram kept mean means moment pseudo roots shape slope span theta"
 
 

@@ -8,7 +8,7 @@ from fastcs._numba import State, Vector, method
 from fastcs._sets.recession import Cone
 from fastcs._solvers.likelihood import Likelihood
 from fastcs._solvers.solver import Solver, confined, prove_level
-from fastcs.components.threshold import contradicts, level
+from fastcs.components.threshold import contradicts, level, widened
 
 
 class LevelSet(State):
@@ -44,8 +44,8 @@ class LevelSet(State):
     def bracket(self, scale: float) -> None:
         """Give the solver a bracket on the level, from the floors as they stand. `scale` multiplies the radius."""
         floor, threshold = self.solver.floor, self.stream.threshold
-        ridge, scale = self.ridge.floor if self.ridged else floor, scale * (1 + threshold.widening)
-        margin = 20 * ROUNDING * floor.high  # so that rounding cannot hide the radius
+        ridge = self.ridge.floor if self.ridged else floor
+        margin = widened(threshold, scale) + 20 * ROUNDING * floor.high  # so that rounding cannot hide the radius
         low = level(threshold, scale, floor.low, floor.high, ridge.low, margin)
         prove_level(self.solver, low, level(threshold, scale, floor.high, floor.low, ridge.high, margin))
         self.contradicted = contradicts(threshold, floor.low, ridge.high)

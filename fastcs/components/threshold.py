@@ -11,7 +11,7 @@ class Threshold(State):
 
     max(absolute, inf L + relative, min_c [L(c) + ridge |c|^2 / 2] + ridged),
 
-    and then its radius, or for the Gaussian family its squared width, grows by the share `widening`.
+    where `relative` grows by the share `widening`; or for the Gaussian family, the set's squared width does.
 
     Examples
     --------
@@ -57,6 +57,12 @@ def level(
     if scale != 1 and abs(own) < math.inf:
         own += (scale - 1) * (own - (floor if scale < 1 else opposite))
     return max(own, floor + (scale * threshold.relative + margin))
+
+
+@inline
+def widened(threshold: Threshold, scale: float) -> float:
+    """What an unknown spread adds to the `margin` of a likelihood set's level."""
+    return scale * threshold.widening * threshold.relative
 
 
 @inline

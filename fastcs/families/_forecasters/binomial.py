@@ -32,21 +32,19 @@ def _posterior(m: float, v: float, y: float, weight: float) -> tuple[float, floa
     mu(t), which leaves one equation in t - m. The bound holds however roughly that is solved.
     """
     gap, low, high = 0.0, v * (weight * (y - 1) - 0.5), v * (weight * y + 0.5)
-    for _ in range(100):
+    for left in range(100, -1, -1):
         c, rest = _chances(m + gap)
         gain = v * weight * c * rest
         s = v / (1 + gain)
         shift = gap - (rest - c) * s / 2
         excess = shift - v * weight * (y * rest - (1 - y) * c)
         slope = 1 + gain + s * (c * rest + (rest - c) ** 2 * gain / (2 + 2 * gain))
-        if excess * excess < 1e-6 * v * slope and abs(excess) < 1e-3 * slope:  # about 1e-6 nats are left to gain
+        if not left or (excess * excess < 1e-6 * v * slope and abs(excess) < 1e-3 * slope):  # within about 1e-6 nats
             break
         low, high = (low, gap) if excess > 0 else (gap, high)
         step = -excess / slope
         gap += step if abs(step) < 0.1 else math.copysign(math.log1p(abs(step)), step)
         gap = gap if low < gap < high else (low + high) / 2
-    else:
-        return 0.0, 0.0, math.inf
     t = m + gap
     fit = max(t, 0.0) - y * t + math.log1p(math.exp(-abs(t))) + (y * rest * rest + (1 - y) * c * c) * s / 2
     return shift, gain / v, weight * fit + (shift * shift / v + math.log1p(gain) - gain / (1 + gain)) / 2
@@ -60,13 +58,14 @@ class BinomialFilter(LogisticFilter):
     heaviest: float
     spread: Spread
     pearson: float  # the sum of the squared Pearson residuals
+    gain: float  # half the log-determinant of the first belief's information, over its prior's
 
     def __init__(self, dim: int, scale: float | None) -> None:
         super().__init__(dim, 1, scale)
         self.heaviest = 1.0
 
     def schema(self) -> Schema:
-        own = self.scalars(grouped="grouped", heaviest="heaviest", pearson="pearson")
+        own = self.scalars(grouped="grouped", heaviest="heaviest", pearson="pearson", gain="gain")
         return super().schema() | own | ({"spread/": self.spread} if self.grouped else {})
 
     def adopt(self, values: dict[str, np.ndarray]) -> None:
@@ -77,8 +76,10 @@ class BinomialFilter(LogisticFilter):
     def group(self) -> None:
         """The earlier rows cannot vary by more than the model says."""
         spread, rows = Spread(self.beliefs, len(self.pseudo)), int(self.seen[0])
-        if rows:
+        if self.rank:
             spread.assume(self.beliefs.roots[-1, :, : self.rank], rows)
+            prior = self.pseudo[np.diagonal(self.pseudo) != 0, : len(self.pseudo)] / self.spreads[0]
+            self.gain = max(-np.linalg.slogdet(prior @ self.beliefs.roots[0, :, : self.rank])[1], 0.0)
         self.spread, self.pearson, self.grouped = spread, max(rows - self.rank, 0), True
 
     @method
@@ -94,17 +95,19 @@ class BinomialFilter(LogisticFilter):
     def settle(self, n: int, confidence: float) -> None:
         self.absolute, self.relative = mixture_loss(self) + confidence, confidence
         if self.grouped:  # at worst, all the trials of a row are one trial
+            self.relative += self.gain
             spare = max(self.spread.rows - self.rank, 0)
             self.widening = min(count_inflation(self.spread, self.pearson, spare, self.heaviest / 4), self.heaviest) - 1
 
     @method
     def step(self, b: int, seen: Observation) -> float:
         noted = self.grouped and b == len(self.spreads) - 1
-        if noted or seen.weight != 1:
+        if noted or (self.grouped and b == 0) or seen.weight != 1:
             m, variance = project(self.beliefs, b, seen.x)
             v = max(variance, 1e-100)
             shift, information, loss = _posterior(m + seen.offset, v, seen.y, seen.weight)
             ratio = 1 / (1 + v * information)
+            self.gain += math.log1p(v * information) / 2 if self.grouped and b == 0 else 0.0
             if noted:  # the residual that would have moved a linear fit as far
                 pearson = (shift / v) ** 2 / (information * ratio) if information > 1e-100 else 0.0
                 self.pearson += pearson

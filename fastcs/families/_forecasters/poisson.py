@@ -54,6 +54,7 @@ class PoissonFilter(Filter):
     unknown: bool  # whether the dispersion is, and so whether there is a `spread`
     spread: Spread
     pearson: float  # the sum of the squared Pearson residuals
+    gain: float  # half the log-determinant of the first belief's information, over its prior's
 
     def __init__(self, dim: int, dispersion: float | None, scale: float | None) -> None:
         super().__init__(dim, 1, scale)
@@ -62,7 +63,7 @@ class PoissonFilter(Filter):
             self.spread = Spread(self.beliefs, dim)
 
     def schema(self) -> Schema:
-        spread = self.scalars(pearson="pearson") | {"spread/": self.spread} if self.unknown else {}
+        spread = self.scalars(pearson="pearson", gain="gain") | {"spread/": self.spread} if self.unknown else {}
         return super().schema() | self.scalars(exposure="exposure", events="events") | spread
 
     @method
@@ -79,6 +80,7 @@ class PoissonFilter(Filter):
     def settle(self, n: int, confidence: float) -> None:
         self.absolute, self.relative = mixture_loss(self) + confidence, confidence
         if self.unknown:
+            self.relative += self.gain
             mean = self.events / max(n, 1)  # counts may vary by as much as this
             self.widening = count_inflation(self.spread, self.pearson, max(n - self.rank, 0), mean) - 1
 
@@ -92,7 +94,9 @@ class PoissonFilter(Filter):
         ratio = 1 / (1 + s)
         shift = gap - v * ratio / 2
         revise(self.beliefs, b, variance, shift, ratio)
+        gain = math.log1p(s) / 2
         if b == 0:
+            self.gain += gain
             self.exposure, self.events = self.exposure + _exposure(seen), self.events + seen.weight * y
         if self.unknown and b == len(self.spreads) - 1:
             # The residual that would have moved a linear fit as far: y less a wild first forecast would be far larger.
@@ -100,4 +104,4 @@ class PoissonFilter(Filter):
             self.pearson += pearson
             note(self.spread, x, s / v, pearson, ratio)
         expected = (count * math.expm1(t) if y > LEAST_COUNT else weight * math.exp(t)) - count * (t - v * ratio / 2)
-        return expected + (shift * shift / v + math.log1p(s) - s * ratio) / 2
+        return expected + gain + (shift * shift / v - s * ratio) / 2

@@ -12,7 +12,7 @@ from fastcs._sets.region import Region
 from fastcs._solvers.solver import confined, radius, width
 from fastcs.components.agent import best
 from fastcs.components.observation import Observation
-from fastcs.components.threshold import level
+from fastcs.components.threshold import level, widened
 from fastcs.policies._optimism.agents import RunningLoss, SetAgent, observe_watched, steer, watched_loss
 from fastcs.policies._optimism.elimination import Elimination
 from fastcs.policies._optimism.refits import Refits
@@ -100,9 +100,10 @@ class LikelihoodOptimist(SetAgent):
     def covers(self) -> bool:
         stream = self.stream
         stream.threshold.settle(stream.n, stream.confidence)
-        loss, scale = watched_loss(self, self.running), self.radius_scale * (1 + stream.threshold.widening)
+        loss, scale = watched_loss(self, self.running), self.radius_scale
+        margin = widened(stream.threshold, scale)
         inside = in_ball(self.truth, stream.ball)  # and then its loss bounds the floor from above
-        if inside and loss > level(stream.threshold, scale, self.known_floor, loss, self.known_ridge, 0.0):
+        if inside and loss > level(stream.threshold, scale, self.known_floor, loss, self.known_ridge, margin):
             self.fit(TOLERANCE)
             self.known_floor = self.region.floor - 1e-3  # far more than the fit's gap
             return loss <= self.region.level

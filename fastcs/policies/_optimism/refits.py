@@ -99,7 +99,7 @@ class Refits(State):
     @method
     def tighten(self, gap: float) -> None:
         """Narrow the brackets on the floor and the level."""
-        gap /= max(self.radius_scale * (1 + self.set.stream.threshold.widening), 1.0)
+        gap /= max(self.radius_scale, 1.0)
         _refit(self, self.set.solver, gap)
         if self.set.ridged:
             _refit(self, self.set.ridge, gap)
