@@ -98,7 +98,7 @@ def test_the_systems_bounds_hold_at_every_step_under_feedback():
     page = run("docs/applications/linear-control.md")
     system, (low, high, gains) = (
         page["system"],
-        map(np.array, zip(*over_seeds(page["identify"], steps=1200), strict=True)),
+        map(np.array, zip(*over_seeds(page["identify"], steps=1500), strict=True)),
     )
     assert np.sum(((system < low) | (high < system)).any(axis=(1, 2, 3))) <= 1
     assert (high - low)[:, -1].max() < 0.4
