@@ -71,7 +71,7 @@ def test_the_laplace_mode_follows_nearly_collinear_rows(cls, family):
     for x, outcome in zip(X, y, strict=True):
         policy.update(x, outcome)
     mle = fitted(family, X, y).estimate.reshape(-1, 3)
-    mode = policy._agent.mean[: mle.size].reshape(-1, 3)
+    mode = policy._agent.posterior.mean[: mle.size].reshape(-1, 3)
     np.testing.assert_allclose(X @ mode.T, X @ mle.T, rtol=0, atol=1e-3)  # the logits' standard error is about 1e-2
 
 

@@ -27,6 +27,7 @@ CLASSES = [
     if isinstance(cls, type) and issubclass(cls, policies.Policy) and cls is not policies.Policy
 ]
 FAMILIES = fastcs.Logistic(), fastcs.Poisson(), fastcs.Gaussian(1.0), fastcs.Multinomial(3)
+LAPLACE = policies.BayesUCB, policies.Thompson, policies.Greedy
 REWARDS = [0.0, 0.5, 1.0]
 
 
@@ -58,7 +59,7 @@ class Case:
 
     def keen(self):
         """With a radius small enough for its choices to depend on the outcomes within a short run."""
-        return self.build(radius_scale=0.01 if self.cls is not policies.Thompson else 1.0)
+        return self.build(radius_scale=0.01 if self.cls not in LAPLACE else 1.0)
 
     def environment(self, offered=None, theta=(0.6, -1.2, 1.5)):
         theta = np.array(theta) if self.rewards is None else np.outer([0.3, 0.9], theta)
@@ -201,7 +202,7 @@ def test_bad_input_is_refused_and_changes_nothing(case):
 
 def test_long_rows_are_refused_just_where_the_docs_say(case):
     policy, x = case.build(), np.array([0.6, 0.8, 0.0])
-    free = policies.Optimistic, policies.OFUL, policies.Thompson, policies.Greedy, policies.Uniform
+    free = policies.Optimistic, policies.OFUL, *LAPLACE, policies.Uniform
     limited = case.family == fastcs.Logistic() if case.cls is policies.OFUGLB else case.cls not in free
     for take in policy.select, lambda X: policy.update(X, [0, 1]):
         take(np.array([x * (1 + 1e-12), x.astype(np.float32)]))
@@ -246,7 +247,7 @@ def test_degenerate_rows_leave_it_able_to_play(case, rows, delta):
     policy.update(*rows)
     assert len(set(case.play(policy, 0, 30))) > 1
     assert not any(np.isnan(x).any() for x in policy._contents().lasting.values() if x.dtype == float)
-    assert 0 < policy._agent.radius() < np.inf or case.cls in (policies.Thompson, policies.Greedy, policies.Uniform)
+    assert 0 < policy._agent.radius() < np.inf or case.cls in (*LAPLACE, policies.Uniform)
 
 
 def test_late_outcomes_may_come_in_any_order(case):

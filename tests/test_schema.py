@@ -76,6 +76,7 @@ KEYS = {
     "MLogB": "n theta:4 W:4,4",
     "AdaOFUECOLog": "n theta:2 W:2,2 excess last_refit centre:2 shape:2,2 diameter"
     + under("set_aside", ROWS.replace("60", "0")),
+    "BayesUCB": LAPLACE + "information" + under("pending", "factor:2,2 arms:1,2 added answered entered"),
     "Thompson": LAPLACE + RANDOM,
     "Greedy": LAPLACE + "span:2,2 spanning",
     "Uniform": "n" + RANDOM,

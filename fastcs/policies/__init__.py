@@ -3,14 +3,28 @@
 from fastcs.policies.base import Policy
 from fastcs.policies.custom import Jitted
 from fastcs.policies.ecolog import AdaOFUECOLog
-from fastcs.policies.laplace import Greedy, Thompson
+from fastcs.policies.laplace import BayesUCB, Greedy, Thompson
 from fastcs.policies.mlogb import MLogB
 from fastcs.policies.mnl_ucb import MNLUCB, MNLUCBPlus
 from fastcs.policies.ofulog import OFULog, OFULogR
 from fastcs.policies.optimistic import OFUGLB, OFUL, OFULogPlus, Optimistic
 from fastcs.policies.uniform import Uniform
 
-NAMED = (OFULogPlus, OFUGLB, OFUL, OFULog, OFULogR, AdaOFUECOLog, MNLUCBPlus, MNLUCB, MLogB, Thompson, Greedy, Uniform)
+NAMED = (
+    OFULogPlus,
+    OFUGLB,
+    OFUL,
+    OFULog,
+    OFULogR,
+    AdaOFUECOLog,
+    MNLUCBPlus,
+    MNLUCB,
+    MLogB,
+    BayesUCB,
+    Thompson,
+    Greedy,
+    Uniform,
+)
 
 __all__ = [
     "MNLUCB",
@@ -18,6 +32,7 @@ __all__ = [
     "OFUGLB",
     "OFUL",
     "AdaOFUECOLog",
+    "BayesUCB",
     "Greedy",
     "Jitted",
     "MLogB",

@@ -1,5 +1,6 @@
 """What every policy provides."""
 
+import functools
 from typing import Any, overload
 
 import numpy as np
@@ -17,7 +18,7 @@ from fastcs._queries.diagnostics import warn
 from fastcs._queries.faults import RowChecks
 from fastcs.arms.base import ArmSet
 from fastcs.arms.infinite import Infinite
-from fastcs.components.agent import Agent
+from fastcs.components.agent import Agent, offer
 from fastcs.families import Family
 
 
@@ -118,10 +119,49 @@ class Policy(Updatable):
                 return vector
             if isinstance(arms, ArmSet | type):
                 raise TypeError(f"arms must be a matrix with one arm a row, arms.Ball() or arms.Sphere(), not {arms}")
-            rows = _checks.array("arms", arms, self._columns)
-            if rows.ndim != 2:
-                raise ValueError(f"arms must have shape (at least 1, dim={self.dim}), not {rows.shape}")
-            return self._choose(rows)
+            return self._choose(self._rows(arms))
+
+    def reseed(self, seed: int) -> None:
+        """Restart the policy's random numbers as `seed=` starts them, and keep all that it has learnt.
+
+        Copies of one policy draw the same numbers: give each server's copy a seed of its own. A policy that draws
+        nothing is unchanged.
+
+        Parameters
+        ----------
+        seed : int
+
+        Examples
+        --------
+        >>> one, other = fastcs.policies.Uniform(dim=9, seed=1), fastcs.policies.Uniform(dim=9, seed=7)
+        >>> one.reseed(7)
+        >>> one.select(np.eye(9)) == other.select(np.eye(9))
+        True
+        """
+        sequence = np.random.SeedSequence(_checks.seed(seed))
+        with self._lock:
+            self._reseed(sequence)
+
+    def _rows(self, arms: Any) -> np.ndarray:
+        """A finite set of arms as a matrix."""
+        if isinstance(arms, ArmSet | type):
+            raise TypeError(f"arms must be a matrix with one arm a row here, not {arms}")
+        rows = _checks.array("arms", arms, self._columns)
+        if rows.ndim != 2:
+            raise ValueError(f"arms must have shape (at least 1, dim={self.dim}), not {rows.shape}")
+        return rows
+
+    def _offer(self, rows: np.ndarray) -> None:
+        """Check some arms and put them in the agent's columns, without a choice."""
+        if not len(rows) or rows.shape[1] != self.dim or self._agent.first_fault(rows, np.zeros(0)) >= 0:
+            self._checks.refuse_arms(rows)
+        offer(self._agent, len(rows))
+        self._agent.columns[:, : len(rows)] = rows.T
+
+    @functools.cached_property
+    def _streams(self) -> list[Random]:
+        """The sources of the policy's own random numbers."""
+        return [part for part in self._agent.parts().values() if isinstance(part, Random)]
 
     def _watch(self, theta: np.ndarray) -> None:
         """Make `Agent.covers` test this parameter from now on."""
@@ -129,7 +169,7 @@ class Policy(Updatable):
 
     def _reseed(self, seed: np.random.SeedSequence) -> None:
         """Restart the policy's own random numbers, if it draws any."""
-        for i, rng in enumerate(part for part in self._agent.parts().values() if isinstance(part, Random)):
+        for i, rng in enumerate(self._streams):
             rng.restart(seed.spawn(1)[0] if i else seed)
 
     def _settings(self) -> dict[str, Any]:

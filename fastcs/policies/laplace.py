@@ -1,264 +1,187 @@
-"""Thompson sampling from the Laplace approximation of the posterior, and greedy play from its mode."""
+"""Policies on the Laplace approximation of the posterior: its upper bounds, draws from it, and its mode."""
 
-import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcs import _checks
-from fastcs._loss.row import logit
-from fastcs._math.linalg import combine, copy, dot, fill, gather, invert, project
-from fastcs._math.random import Random, normals
-from fastcs._math.triangular import insert, unwhiten, whiten
-from fastcs._numba import Matrix, Schema, Tensor, Vector, inline, kernel, method
-from fastcs._numba.interrupts import poll
-from fastcs._numba.lanes import WIDTH, row, store, zeros
-from fastcs.components.agent import Agent, best
+from fastcs._numba import Schema, Vector, inline, method
+from fastcs.components.agent import offer
 from fastcs.components.observation import Observation
 from fastcs.families import Family, Logistic
-from fastcs.policies._parts.arguments import common, multiplier, payoffs
-from fastcs.policies._parts.expansion import Expansion
-from fastcs.policies._parts.fits import Mode, grown
-from fastcs.policies._parts.softmax import Softmax, mean_reward
-from fastcs.policies.base import Policy
-from fastcs.rules.mixture import prior_scale
-
-_TRUST = 0.5  # a row that moves its own logit further than this is not described by its second-order expansion
+from fastcs.policies._parts.arguments import multiplier, payoffs, unbounded
+from fastcs.policies._parts.indices import DrawIndex, Index, ModeIndex, UpperIndex
+from fastcs.policies._parts.posterior import Posterior
+from fastcs.policies.scoring import Scorer, Scoring
 
 
-class Thompson(Policy):
-    """Plays the best arm for a draw from the Laplace approximation of the posterior. It has no guarantee.
+class BayesUCB(Scoring):
+    """Plays the arm with the largest upper bound under the Laplace approximation of the posterior.
 
-    The prior is that of the default rule, N(0, norm_bound^2 / (parameters + 2) I). `radius_scale` multiplies the
-    covariance of the draws, and `delta` is not used.
+    If an arm's linear predictor has the mean m and the standard deviation s, its score is
+    m + 1.4 s sqrt(log(e + W s^2 / p)), for p parameters and rows whose curvatures sum to W. Arms that still await their
+    outcomes count as seen in s, so a batch spreads over the arms. It has no guarantee.
+
+    Parameters
+    ----------
+    dim : int
+        Covariates per arm.
+    norm_bound : float, optional
+        The prior is N(0, norm_bound^2 / (p + 2) I). Without it, the prior takes each column's scale from the arms
+        offered and its strength from the outcomes, so the columns may have any units.
+    delta : float
+        Not used. Every named policy takes it.
+    family : Family
+        That of the outcomes. `Gaussian()` estimates sigma.
+    rewards : (classes,) array or dict
+        For the multinomial family alone: what each class pays.
+    radius_scale : float
+        The bonus grows as its root.
+
+    Examples
+    --------
+    >>> policy = BayesUCB(dim=2)
+    >>> policy.update([[1, 0]] * 20 + [[0, 1]] * 20, [0] * 20 + [1] * 20)
+    >>> policy.select([[1, 0], [0, 1]])
+    1
     """
 
     def __init__(
         self,
         *,
         dim: int,
-        norm_bound: float,
+        norm_bound: float | None = None,
+        delta: float = 0.05,
+        family: Family = Logistic(),
+        rewards: ArrayLike | None = None,
+        radius_scale: float = 1.0,
+    ) -> None:
+        settings = _settings(family, dim, norm_bound, delta, rewards) | dict(radius_scale=multiplier(radius_scale))
+        super().__init__(family, _Agent(settings, UpperIndex, settings["radius_scale"]), settings)
+
+
+class Thompson(Scoring):
+    """Plays the best arm for a draw from the Laplace approximation of the posterior. It has no guarantee.
+
+    Parameters
+    ----------
+    dim, norm_bound, delta, family, rewards
+        As for `BayesUCB`, whose posterior it has.
+    radius_scale : float
+        Multiplies the covariance of the draws.
+    seed : int
+        Of the draws.
+
+    Examples
+    --------
+    >>> policy = Thompson(dim=2, norm_bound=5)
+    >>> policy.update([[1, 0]] * 20 + [[0, 1]] * 20, [0] * 20 + [1] * 20)
+    >>> policy.select([[1, 0], [0, 1]])
+    1
+    """
+
+    def __init__(
+        self,
+        *,
+        dim: int,
+        norm_bound: float | None = None,
         delta: float = 0.05,
         family: Family = Logistic(),
         rewards: ArrayLike | None = None,
         radius_scale: float = 1.0,
         seed: int = 0,
     ) -> None:
-        settings = common(family, dim, norm_bound, delta)
-        settings |= dict(family=family, **payoffs(family, rewards))
+        settings = _settings(family, dim, norm_bound, delta, rewards)
         settings |= dict(radius_scale=multiplier(radius_scale), seed=_checks.seed(seed))
-        super().__init__(family, _Thompson(**settings), settings)
+        super().__init__(family, _Agent(settings, DrawIndex, settings["radius_scale"], settings["seed"]), settings)
 
 
-class Greedy(Policy):
-    """Plays the best arm for the mode of `Thompson`'s posterior. It has no guarantee, and can settle on a bad arm.
+class Greedy(Scoring):
+    """Plays the best arm for the mode of the posterior. It has no guarantee, and can settle on a bad arm.
 
-    An arm outside the span of the rows so far goes first, since the data say nothing about it.
+    An arm outside the span of the rows so far scores infinity, since the data say nothing about it.
+
+    Parameters
+    ----------
+    dim, norm_bound, delta, family, rewards
+        As for `BayesUCB`, whose posterior it has.
+
+    Examples
+    --------
+    >>> policy = Greedy(dim=2)
+    >>> policy.update([1, 0], 1)
+    >>> policy.select([[1, 0], [0, 1]])
+    1
     """
 
     def __init__(
         self,
         *,
         dim: int,
-        norm_bound: float,
+        norm_bound: float | None = None,
         delta: float = 0.05,
         family: Family = Logistic(),
         rewards: ArrayLike | None = None,
     ) -> None:
-        settings = common(family, dim, norm_bound, delta) | dict(family=family) | payoffs(family, rewards)
-        super().__init__(family, _Greedy(**settings), settings)
+        settings = _settings(family, dim, norm_bound, delta, rewards)
+        super().__init__(family, _Agent(settings, ModeIndex), settings)
 
 
-class _Laplace(Agent):
-    """The posterior is N(mean, (R^T R)^-1), where factor = [R, R mean].
+def _settings(family: Any, dim: Any, norm_bound: Any, delta: Any, rewards: Any) -> dict[str, Any]:
+    return unbounded(family, dim, norm_bound, delta) | dict(family=family) | payoffs(family, rewards)
 
-    A refit makes that the Laplace approximation. Between refits each row adds its expansion about the current mean,
-    which for the Gaussian family is exact.
-    """
 
-    precision: float  # the prior's
-    mean: Vector
-    factor: Matrix
-    expansion: Expansion
-    quadratic: bool  # if so, there is no `mode`
-    mode: Mode
-    fitted: int  # rows at the last refit
-    due: bool  # whether the next is needed now
-    classes: bool  # whether there is a `softmax`
-    softmax: Softmax
-    theta: Vector  # the parameter to play for
-    root: Tensor
-    ones: Vector
-    entry: Vector
+class _Agent(Scorer):
+    posterior: Posterior
+    index: Index
 
-    def __init__(
-        self, *, family: Family, dim: int, norm_bound: float, delta: float, rewards: Sequence[float] = ()
-    ) -> None:
+    def __init__(self, settings: dict[str, Any], index: type[Index], *arguments: Any) -> None:
+        family, dim = settings["family"], settings["dim"]
         super().__init__(dim, family.outcomes, logits=family.logits)
-        size = family.logits * dim
-        self.expansion, self.precision = Expansion(family.loss(), dim), prior_scale(size, norm_bound) ** -2
-        self.factor, self.entry, (self.mean, self.theta) = zeros(size, size + 1), zeros(size + 1), zeros(2, size)
-        np.fill_diagonal(self.factor, math.sqrt(self.precision))
-        self.quadratic, self.classes = family.quadratic, bool(rewards)
-        if not self.quadratic:
-            self.mode = Mode(family, dim, norm_bound, False, math.inf)
-            self.root, self.ones = zeros(2, size, size), zeros(size) + 1
-        if rewards:
-            self.softmax = Softmax(dim, rewards)
+        self.posterior = Posterior(family, dim, settings["norm_bound"])
+        self.index = index(self.posterior, settings.get("rewards", ()), *arguments)
 
     def schema(self) -> Schema:
-        size = len(self.factor)
-        posterior = {"mean": self.mean[:size], "factor": self.factor[:, : size + 1]}
-        record = {} if self.quadratic else {"record/": self.mode.record}
-        return super().schema() | self.scalars(last_refit="fitted", refit_due="due") | posterior | record
+        return super().schema() | {"": self.index}
 
-    @method
-    def learn(self, seen: Observation) -> None:
-        """Add a row's expansion, and note whether a refit is `due`."""
-        _catch_up(self)
-        if not self.quadratic:
-            self.mode.record.observe(seen)  # first, since it can fail
-        expansion, factor, mean, entry, size = self.expansion, self.factor, self.mean, self.entry, len(self.factor)
-        expansion.expand(mean, seen.x, seen.y)
-        for k in range(len(expansion.z)):
-            direction, weight = row(expansion.directions, k), math.sqrt(expansion.weights[k])
-            combine(entry, weight, direction, 0.0, direction)
-            entry[size] = weight * dot(mean, direction) - expansion.slopes[k] / weight
-            insert(factor, entry)
-        for i in range(size):
-            mean[i] = factor[i, size]
-        unwhiten(mean, factor, mean)
-        self.n += 1
-        if not self.quadratic:
-            self.due = grown(self.n, self.fitted)
-            for k in range(len(expansion.z)):
-                self.due |= not abs(logit(mean, seen.x, k, self.dim) - expansion.z[k, 0]) <= _TRUST
-
-    @method
-    def refit(self) -> None:
-        model, unit, R, size = self.mode.model, self.theta, row(self.root, 0), len(self.factor)
-        self.unsettled += not self.mode.fit(self.precision)
-        invert(self.root, model.hessian, self.precision, self.ones)
-        for i in range(size):  # R is the inverse of the root
-            self.work = poll(self.work + size * size)
-            fill(unit, 0.0)
-            unit[i] = 1.0
-            whiten(row(R, i), row(self.root, 1), unit)
-        for i in range(size):  # the posterior changes only now, since the steps above may be interrupted
-            for j in range(size):
-                self.factor[i, j] = R[i, j]
-            self.factor[i, size] = dot(row(R, i), model.point)
-        copy(self.mean, model.point)
-        self.fitted, self.due = self.n, False
+    def adopt(self, values: dict[str, np.ndarray]) -> None:
+        super().adopt(values)
+        self.posterior.n = self.n
 
     @method
     def observe(self, seen: Observation) -> None:
-        self.learn(seen)
+        _catch_up(self)
+        self.index.learn(seen)
+        self.n += 1
         _catch_up(self)
 
     @method
-    def aim(self) -> None:
-        """Set `theta`."""
-        copy(self.theta, self.mean)
+    def score(self) -> None:
+        _catch_up(self)
+        self.index.score(self.scores, self.columns, self.count)
 
     @method
-    def rank(self) -> int:
+    def commit(self, choice: int) -> None:
+        posterior = self.posterior
+        self.index.offered(self.columns, self.count, choice)
+        posterior.due |= posterior.prior.include(posterior.factor, self.columns, self.count)
+
+    @method
+    def select_vector(self, solid: bool, out: Vector) -> None:
+        if self.index.classes:
+            raise ValueError("arms must be a finite set for the multinomial family")
         _catch_up(self)
-        self.aim()
-        if self.classes:
-            for s in range(0, self.count, WIDTH):
-                store(self.scores, s, mean_reward(self.softmax, self.theta, self.columns, s))
-        else:
-            project(self.scores, self.columns, self.theta, 0, self.dim, self.count)
-        return best(self.scores, self.count, -1)[0]
+        offer(self, 2)
+        for j in range(self.dim):  # the ends of each column's range
+            self.columns[j, 0], self.columns[j, 1] = -1.0, 1.0
+        self.commit(-1)
+        _catch_up(self)
+        self.index.vector(out)
 
 
 @inline
-def _catch_up(agent: _Laplace) -> None:
-    if agent.due:
-        agent.refit()
-
-
-@kernel
-def _point(agent: _Laplace, out: Vector) -> None:
-    """The unit vector along the parameter to play for."""
-    if agent.classes:
-        raise ValueError("arms must be a finite set for the multinomial family")
-    _catch_up(agent)
-    agent.aim()
-    theta, size = agent.theta, 0.0
-    for j in range(agent.dim):
-        size = max(size, abs(theta[j]))
-    for j in range(agent.dim):
-        theta[j] = theta[j] / size if size > 0 else 1.0 * (j == 0)
-    combine(out, 1 / math.sqrt(dot(theta, theta)), theta, 0.0, theta)
-
-
-class _Thompson(_Laplace):
-    rng: Random
-    spread: float
-
-    def __init__(self, *, radius_scale: float, seed: int, **settings: Any) -> None:
-        super().__init__(**settings)
-        self.rng, self.spread = Random(np.random.SeedSequence(seed)), math.sqrt(radius_scale)
-
-    def schema(self) -> Schema:
-        return super().schema() | {"random/": self.rng}
-
-    @method
-    def aim(self) -> None:
-        normals(self.rng, self.theta, len(self.factor))
-        unwhiten(self.theta, self.factor, self.theta)
-        combine(self.theta, self.spread, self.theta, 1.0, self.mean)
-
-    @method
-    def select(self) -> int:
-        return self.rank()
-
-    @method
-    def select_vector(self, solid: bool, out: Vector) -> None:
-        _point(self, out)
-
-
-class _Greedy(_Laplace):
-    span: Matrix  # a triangular factor of the rows, until they are `spanning`
-    spanning: bool
-    arm: Vector
-    white: Vector
-
-    def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings)
-        self.span, (self.arm, self.white) = zeros(self.dim, self.dim), zeros(2, self.dim)
-
-    def schema(self) -> Schema:
-        return super().schema() | self.scalars(spanning="spanning") | {"span": self.span[:, : self.dim]}
-
-    @method
-    def observe(self, seen: Observation) -> None:
-        self.learn(seen)
-        if not self.spanning:
-            copy(self.arm, seen.x)
-            insert(self.span, self.arm)
-            self.spanning = True
-            for j in range(self.dim):
-                self.spanning &= self.span[j, j] != 0
-        _catch_up(self)
-
-    @method
-    def select(self) -> int:
-        for i in range(0 if self.spanning else self.count):
-            self.work = poll(self.work + self.span.size)
-            gather(self.arm, self.columns, self.dim, i)
-            if not whiten(self.white, self.span, self.arm):
-                return i
-        return self.rank()
-
-    @method
-    def select_vector(self, solid: bool, out: Vector) -> None:
-        _point(self, out)
-        for j in range(self.dim - 1, -1, -1):
-            if self.span[j, j] == 0:
-                fill(out, 0.0)
-                out[j] = 1.0
+def _catch_up(agent: _Agent) -> None:
+    if agent.posterior.due:
+        agent.unsettled += not agent.posterior.refit()
+        agent.index.catch_up()

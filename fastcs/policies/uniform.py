@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastcs import _checks
 from fastcs._math.linalg import combine, dot
@@ -12,12 +13,29 @@ from fastcs._numba.lanes import zeros
 from fastcs.components.agent import Agent, first_copy
 from fastcs.components.observation import Observation
 from fastcs.families import Family, Logistic
-from fastcs.policies._parts.arguments import common
+from fastcs.policies._parts.arguments import unbounded
 from fastcs.policies.base import Policy
 
 
 class Uniform(Policy):
-    """Plays an arm at random. It takes `norm_bound` and `delta` like every named policy, and uses neither."""
+    """Plays an arm at random.
+
+    Parameters
+    ----------
+    dim : int
+        Covariates per arm.
+    norm_bound, delta
+        Not used. Every named policy takes them.
+    family : Family
+        That of the outcomes, which are checked and counted.
+    seed : int
+        Of the draws.
+
+    Examples
+    --------
+    >>> Uniform(dim=2).select([[1, 0], [0, 1]]) in (0, 1)
+    True
+    """
 
     def __init__(
         self,
@@ -28,9 +46,29 @@ class Uniform(Policy):
         family: Family = Logistic(),
         seed: int = 0,
     ) -> None:
-        settings = common(family, dim, 1.0 if norm_bound is None else norm_bound, delta)
-        settings |= dict(norm_bound=norm_bound and settings["norm_bound"], family=family, seed=_checks.seed(seed))
+        settings = unbounded(family, dim, norm_bound, delta) | dict(family=family, seed=_checks.seed(seed))
         super().__init__(family, _Agent(family, settings["dim"], settings["seed"]), settings)
+
+    def probabilities(self, arms: ArrayLike) -> np.ndarray:
+        """The chance that `select` plays each arm. Identical arms give theirs to the first.
+
+        Parameters
+        ----------
+        arms : (count, dim) array or table
+
+        Returns
+        -------
+        (count,) array
+
+        Examples
+        --------
+        >>> Uniform(dim=1).probabilities([[1], [2], [1], [3]])
+        array([0.5 , 0.25, 0.  , 0.25])
+        """
+        with self._lock:
+            self._offer(rows := self._rows(arms))
+        _, firsts, copies = np.unique(rows + 0.0, axis=0, return_index=True, return_counts=True)
+        return np.bincount(firsts, copies, len(rows)) / len(rows)
 
 
 class _Agent(Agent):

@@ -88,30 +88,108 @@ class Uniform(Twin):
         return 1.0 * (np.arange(len(arms)) == int(next(self.draws) * len(arms)))
 
 
-class Greedy(Twin):
-    def start(self):
-        self.prior = (self.p + 2) / self.S**2
-        self.mean, self.precision, self.fitted = np.zeros(self.p), self.prior * np.eye(self.p), 0
+class Laplace(Twin):
+    """The posterior N(mean, noise precision^-1). With no norm bound, `offered` holds every arm and row so far."""
 
-    def learn(self, x, y):
-        gradient, hessian = expand(self.family, [x], [y], self.mean)
-        self.precision += hessian
-        step = np.linalg.solve(self.precision, gradient)
-        self.mean = self.mean - step
-        if 16 * len(self.y) >= 17 * self.fitted or abs(step.reshape(self.K, -1) @ x).max() > 0.5:
-            self.mean, self.fitted = self.minimiser(None, self.prior), len(self.y)
-            self.precision = expand(self.family, self.X, self.y, self.mean)[1] + self.prior * np.eye(self.p)
+    def __init__(self, *, norm_bound=None, unknown_sigma=False, **settings):
+        self.bounded, self.unknown_sigma = norm_bound is not None, unknown_sigma
+        super().__init__(norm_bound=norm_bound or 1.0, **settings)
+
+    def start(self):
+        self.quadratic, self.ridge = isinstance(self.family, sets.Gaussian), (self.p + 2) / self.S**2
+        self.unit = self.family.sigma**2 if self.quadratic else 1.0
+        self.strength = self.usual = np.sqrt(self.d) / self.unit
+        self.mean, self.precision = np.zeros(self.p), (self.ridge if self.bounded else 1.0) * np.eye(self.p)
+        self.offered, self.spreads, self.prior = np.zeros((0, self.d)), np.zeros(self.d), self.precision.copy()
+        self.fitted, self.calls, self.due, self.wait = 0, 0, False, 1 + self.p // 16
+
+    def noise(self):
+        n = len(self.y)
+        if not (self.unknown_sigma and self.y.any()):
+            return 1.0
+        return (np.sum((self.y - self.X @ self.mean) ** 2) + self.mean @ self.prior @ self.mean) * (n + 2) / n**2
+
+    def measured_spreads(self):
+        width = np.ptp(self.offered, axis=0)
+        return np.where(width > 0, width / 4, abs(self.offered[0]) / np.sqrt(4 * len(self.offered)))
+
+    def offer(self, arms):
+        """A refit that these arms call for waits until after the choice."""
+        if self.due:
+            self.refit()
+        if not self.bounded:
+            self.offered, self.calls = np.vstack([self.offered, arms]), self.calls + 1
+            spreads = self.measured_spreads()
+            for j in np.flatnonzero((self.spreads == 0) & (spreads > 0)):
+                self.spreads[j], places = spreads[j], np.arange(j, self.p, self.d)
+                self.precision[places, places] = self.prior[places, places] = self.strength * spreads[j] ** 2
+            stale = ((spreads > 2 * self.spreads) | (spreads < self.spreads / 2)).any()
+            self.due = stale and self.calls >= self.wait
+
+    def new_prior(self):
+        noise = self.noise()
+        if self.bounded:
+            return self.ridge * noise * np.eye(self.p)
+        old = np.tile(self.spreads, self.K)
+        learnt = np.sum((old > 0) - np.minimum(self.strength * old**2 * np.diag(np.linalg.inv(self.precision)), 1))
+        self.strength = (learnt + 2) / (np.sum((old * self.mean) ** 2) / noise + 2 / self.usual)
+        self.spreads, centre = self.measured_spreads(), self.offered.mean(axis=0)
+        levels = 4 * self.unit + (self.mean.reshape(self.K, -1) @ centre) ** 2 / noise
+        diagonal = np.where(self.spreads > 0, self.strength * self.spreads**2, 1.0)
+        return np.diag(np.tile(diagonal, self.K)) + np.kron(np.diag(1 / levels), np.outer(centre, centre))
+
+    def refit(self):
+        self.prior, rows = self.new_prior(), sets.Problem(self.family, self.X, self.y)
+        square = np.inf
+        while square > 0.01:
+            gradient, hessian = expand(self.family, self.X, self.y, self.mean) if len(self.y) else (0, 0)
+            self.precision, gradient = hessian + self.prior, gradient + self.prior @ self.mean
+            step = np.linalg.solve(self.precision, gradient)
+            square, share = step @ gradient, 1.0
+            while square > 1e-9 and self.fall(rows, share * step) < share * square / 4:
+                share /= 2
+            self.mean = self.mean - share * step
+        self.fitted, self.calls, self.due = len(self.y), 0, False
+
+    def fall(self, rows, step):
+        before, after = (rows.loss(theta) + theta @ self.prior @ theta / 2 for theta in (self.mean, self.mean - step))
+        return before - after
+
+    def expansion_point(self, x, y):
+        gradient = expand(self.family, [x], [y], self.mean)[0]
+        line = np.linalg.solve(self.precision, gradient)
+        if self.quadratic or gradient @ line <= abs(gradient.reshape(self.K, -1) @ x).max() / (x @ x) / 16:
+            return self.mean
+        line /= abs(line.reshape(self.K, -1) @ x).max()
+
+        def beyond(t):
+            return t * line @ self.precision @ line >= expand(self.family, [x], [y], self.mean - t * line)[0] @ line
+
+        return self.mean - (next(k for k in itertools.count(1) if beyond(k / 16)) - 0.5) / 16 * line
+
+    def update(self, x, y):
+        self.offer([x])
+        point = self.expansion_point(x, y)
+        gradient, self.curvature = expand(self.family, [x], [y], point)
+        self.precision = self.precision + self.curvature
+        self.mean = self.mean - np.linalg.solve(self.precision, gradient + self.curvature @ (self.mean - point))
+        super().update(x, y)
+        if self.due or len(self.y) - self.fitted >= max(self.fitted / 4, self.wait):
+            self.refit()
 
     def means(self, arms, theta):
         return arms @ theta if self.rho is None else np.array([self.chances(theta, x) @ self.rho for x in arms])
 
+
+class Greedy(Laplace):
     def indices(self, arms):
+        self.offer(arms)
         rank = np.linalg.matrix_rank(self.X) if len(self.y) else 0
         new = [np.linalg.matrix_rank(np.vstack([self.X, x])) > rank for x in arms]
         return 1.0 * (np.arange(len(arms)) == np.argmax(new)) if any(new) else self.means(arms, self.mean)
 
 
-class Thompson(Greedy):
+class Thompson(Laplace):
     def start(self, seed=0):
         super().start()
         self.draws = (uniform(np.random.SeedSequence(seed), t) for t in itertools.count())
@@ -119,10 +197,32 @@ class Thompson(Greedy):
     def draw(self):
         u = np.array([next(self.draws) for _ in range(16 * -(-self.p // 8))]).reshape(-1, 2, 8)
         z = (np.sqrt(-2 * np.log(u[:, 0])) * np.cos(2 * np.pi * (u[:, 1] - 0.5))).ravel()[: self.p]
-        return self.mean + np.sqrt(self.scale) * np.linalg.solve(np.linalg.cholesky(self.precision).T, z)
+        return self.mean + np.sqrt(self.scale * self.noise()) * np.linalg.solve(np.linalg.cholesky(self.precision).T, z)
 
     def indices(self, arms):
+        self.offer(arms)
         return self.means(arms, self.draw())
+
+
+class BayesUCB(Laplace):
+    information = 0.0
+
+    def update(self, x, y):
+        super().update(x, y)
+        blocks = self.curvature.reshape(self.K, self.d, self.K, self.d)
+        self.information += np.mean(np.diag(np.linalg.cholesky(x @ (blocks @ x) / (x @ x) ** 2)) ** 2)
+
+    def indices(self, arms, pending=()):
+        self.offer(arms)
+        M = self.precision + sum(expand(self.family, [x], [0], self.mean)[1] for x in pending)
+        if self.rho is None:
+            slopes, deviations = 1.0, norms(arms, M)
+        else:
+            chances = np.array([self.chances(self.mean, x) for x in arms])
+            slopes = np.linalg.norm((chances * (self.rho - (chances @ self.rho)[:, None]))[:, 1:], axis=1)
+            deviations = np.array([self.terms(self.mean, M, x)[1] for x in arms]) / slopes
+        square = self.scale * self.noise() * np.log(np.e + self.information * deviations**2 / self.p)
+        return self.means(arms, self.mean) + 1.4 * slopes * deviations * np.sqrt(square)
 
 
 class OFULogR(Twin):

@@ -17,6 +17,13 @@ def common(family: Any, dim: Any, norm_bound: Any, delta: Any) -> dict[str, Any]
     )
 
 
+def unbounded(family: Any, dim: Any, norm_bound: Any, delta: Any) -> dict[str, Any]:
+    """As `common`, for a policy whose norm bound may be None."""
+    if norm_bound is None:
+        return common(family, dim, 1.0, delta) | dict(norm_bound=None)
+    return common(family, dim, norm_bound, delta)
+
+
 def multiplier(radius_scale: Any) -> float:
     return _checks.number("radius_scale", radius_scale, 1e-6, 1e6)
 

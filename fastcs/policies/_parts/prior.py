@@ -1,0 +1,168 @@
+"""The normal prior of the Laplace posterior. docs/policies.md gives the formulas."""
+
+import math
+
+import numpy as np
+
+from fastcs._loss.row import logit
+from fastcs._math.linalg import fill, poll_arms
+from fastcs._numba import Matrix, Schema, State, Vector, inline, method
+from fastcs._numba.lanes import WIDTH, iota, largest, load, maximum, minimum, row, splat, store, total, where, zeros
+from fastcs.policies._parts.cholesky import variances
+
+_TINY = 1e-100  # the least spread of a column, and the least strength
+
+
+class Prior(State):
+    """N(0, scale^2 I). A refit calls `propose`, fits with the proposal, and calls `accept` if it is not interrupted.
+
+    The proposed precision is diag(diagonal) + pulls^T pulls, in units of the noise's variance.
+    """
+
+    dim: int
+    usual: float  # 1/scale^2
+    diagonal: Vector
+    pulls: Matrix  # one row for each logit
+
+    def __init__(self, dim: int, logits: int, scale: float) -> None:
+        self.dim, self.usual = dim, scale**-2
+        self.diagonal, self.pulls = zeros(logits * dim), zeros(logits, logits * dim)
+
+    def first_pivot(self) -> float:
+        """The diagonal of the factor before any row."""
+        return math.sqrt(self.usual)
+
+    @method
+    def propose(self, mean: Vector, factor: Matrix, noise: float) -> None:
+        """From the posterior as it stands."""
+        for i in range(len(factor)):
+            self.diagonal[i] = max(self.usual * noise, _TINY)
+
+    @method
+    def accept(self) -> None:
+        """Note that the posterior now has the proposed prior."""
+
+    @method
+    def preview(self, factor: Matrix, columns: Matrix, count: int) -> None:
+        """Give a factor the prior of the columns that these arms are the first to use. A count of 0 takes that back."""
+
+    @method
+    def include(self, factor: Matrix, columns: Matrix, count: int) -> bool:
+        """Take in some arms for good. Returns whether the posterior needs a refit for it."""
+        return False
+
+
+class ScaledPrior(Prior):
+    """A prior that takes each column's scale from the arms offered, and its strength from the outcomes.
+
+    A column that has only ever been 0 is tied to no other, so its pivot can be set when it is first used.
+    """
+
+    unit: float  # the square of a predictor's natural size
+    strength: float  # the precision of a coefficient times its column's spread
+    proposed: float
+    arms: float  # how many it has taken in
+    calls: int  # of `include`, since the last refit
+    lowest: Vector  # of each column,
+    highest: Vector
+    sums: Vector
+    spreads: Vector  # and the spread that the posterior has for it; 0 while it is unused
+    probe: Matrix
+    spare: Matrix
+    weight: float
+
+    def __init__(self, dim: int, logits: int, unit: float) -> None:
+        super().__init__(dim, logits, 1.0)
+        self.unit, self.usual, self.weight = unit, math.sqrt(dim) / unit, 2.0
+        self.strength = self.usual
+        self.lowest, self.highest, self.sums, self.spreads = zeros(4, dim)
+        self.lowest[:], self.highest[:] = np.inf, -np.inf
+        self.probe, self.spare = zeros(2, logits * dim, WIDTH)
+
+    def first_pivot(self) -> float:
+        return 1.0
+
+    def schema(self) -> Schema:
+        vectors = {name: getattr(self, name)[: self.dim] for name in ("lowest", "highest", "sums", "spreads")}
+        return self.scalars(strength="strength", arms="arms", calls="calls") | vectors
+
+    @method
+    def propose(self, mean: Vector, factor: Matrix, noise: float) -> None:
+        """The strength takes one step of MacKay's iteration for the largest marginal likelihood."""
+        dim, size, probe = self.dim, len(factor), self.probe
+        learnt, square, work = 0.0, 0.0, 0
+        for s in range(0, size, WIDTH):
+            work = poll_arms(work, size)
+            for i in range(size):
+                spread = self.spreads[i % dim] if s <= i < s + WIDTH else 0.0
+                store(probe, i, 0, where(abs(iota() + (s - i)) < 0.5, spread, 0.0))
+                learnt, square = learnt + (spread > 0), square + (spread * mean[i]) ** 2
+            learnt -= total(minimum(self.strength * variances(factor, probe, 0, self.spare), 1.0))
+        self.proposed = max((learnt + self.weight) / (square / noise + self.weight / self.usual), _TINY * self.usual)
+        share = 1 / max(self.arms, 1.0)
+        for k in range(len(self.pulls)):
+            pull = share / math.sqrt(4 * self.unit + (share * logit(mean, self.sums, k, dim)) ** 2 / noise)
+            fill(row(self.pulls, k), 0.0)
+            for j in range(dim):
+                spread = _spread(self.lowest[j], self.highest[j], self.arms)
+                self.diagonal[k * dim + j] = self.proposed * spread * spread if spread > 0 else 1.0
+                self.pulls[k, k * dim + j] = pull * self.sums[j]
+
+    @method
+    def accept(self) -> None:
+        self.strength, self.calls = self.proposed, 0
+        for j in range(self.dim):
+            self.spreads[j] = _spread(self.lowest[j], self.highest[j], self.arms)
+
+    @method
+    def preview(self, factor: Matrix, columns: Matrix, count: int) -> None:
+        for j in range(self.dim):
+            if self.spreads[j] == 0:
+                low, high, _ = _survey(self, columns, j, count)
+                _set_pivots(self, factor, j, _spread(low, high, self.arms + count))
+
+    @method
+    def include(self, factor: Matrix, columns: Matrix, count: int) -> bool:
+        self.arms, self.calls, stale = self.arms + count, self.calls + 1, False
+        for j in range(self.dim):
+            self.lowest[j], self.highest[j], added = _survey(self, columns, j, count)
+            self.sums[j] += added
+            spread = _spread(self.lowest[j], self.highest[j], self.arms)
+            if self.spreads[j] == 0:
+                self.spreads[j] = spread
+                _set_pivots(self, factor, j, spread)
+            stale |= not self.spreads[j] / 2 <= spread <= 2 * self.spreads[j]
+        return stale and self.calls >= least_wait(len(factor))
+
+
+@inline
+def least_wait(size: int) -> int:
+    """The fewest rows between refits, which keeps a factorisation's size^3 to size^2 a row."""
+    return 1 + size // 16
+
+
+@inline
+def _spread(low: float, high: float, arms: float) -> float:
+    """A quarter of a column's range. One that has been constant is ever more surely an intercept."""
+    if low < high:
+        return max((high - low) / 4, _TINY)
+    return max(abs(low) / math.sqrt(4 * arms), _TINY) if low == high and low != 0 else 0.0
+
+
+@inline
+def _survey(prior: ScaledPrior, columns: Matrix, j: int, count: int) -> tuple[float, float, float]:
+    """Column j's least and greatest value, these arms included, and its sum over them."""
+    if count == 1:
+        return min(prior.lowest[j], columns[j, 0]), max(prior.highest[j], columns[j, 0]), columns[j, 0]
+    low, high, sums = splat(prior.lowest[j]), splat(prior.highest[j]), splat(0.0)
+    for s in range(0, count, WIDTH):
+        x, real = load(columns, j, s), iota() < count - s
+        low, high = minimum(low, where(real, x, math.inf)), maximum(high, where(real, x, -math.inf))
+        sums += where(real, x, 0.0)
+    return -largest(-low), largest(high), total(sums)
+
+
+@inline
+def _set_pivots(prior: ScaledPrior, factor: Matrix, j: int, spread: float) -> None:
+    for i in range(j, len(factor), prior.dim):
+        factor[i, i] = math.sqrt(prior.strength) * spread if spread > 0 else 1.0
