@@ -129,7 +129,8 @@ def test_without_a_norm_bound_the_columns_units_change_no_choice(name, kind):
 def test_without_a_norm_bound_outcomes_may_be_far_from_zero(name, level, sigma):
     env = fastcs.Environment(fastcs.Gaussian(1.0), level + np.arange(5.0), arms.Fixed(np.eye(5)))
     policy = getattr(policies, name)(dim=5, family=fastcs.Gaussian(sigma))
-    assert fastcs.simulate(policy, env, horizon=2000, runs=5, points=1).regret.max() < 200  # uniform play has 4000
+    choices = fastcs.simulate(policy, env, horizon=2000, runs=5, record=True).choices
+    assert (choices[:, 1000:] == 4).mean(axis=1).min() > 0.95
 
 
 @pytest.mark.parametrize("name", NAMES[:2])
@@ -175,7 +176,7 @@ def test_refits_are_spaced_by_the_number_of_parameters():
     for _ in range(200):
         policy.update(rng.normal(size=160), rng.integers(2))
         fits.add(policy._agent.posterior.fitted)
-    assert len(fits) > 5 and np.diff(sorted(fits)).min() > 10
+    assert len(fits) > 5 and np.diff(sorted(fits)).min() > 20
 
 
 @each_prior

@@ -24,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 CLASSES = [
     cls
     for cls in (getattr(policies, name) for name in policies.__all__)
-    if isinstance(cls, type) and issubclass(cls, policies.Policy) and cls is not policies.Policy
+    if isinstance(cls, type) and issubclass(cls, policies.Policy) and cls not in (policies.Policy, policies.PerAction)
 ]
 FAMILIES = fastcs.Logistic(), fastcs.Poisson(), fastcs.Gaussian(1.0), fastcs.Multinomial(3)
 LAPLACE = policies.BayesUCB, policies.Thompson, policies.Greedy

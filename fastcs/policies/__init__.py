@@ -8,6 +8,7 @@ from fastcs.policies.mlogb import MLogB
 from fastcs.policies.mnl_ucb import MNLUCB, MNLUCBPlus
 from fastcs.policies.ofulog import OFULog, OFULogR
 from fastcs.policies.optimistic import OFUGLB, OFUL, OFULogPlus, Optimistic
+from fastcs.policies.per_action import PerAction
 from fastcs.policies.uniform import Uniform
 
 NAMED = (
@@ -41,6 +42,7 @@ __all__ = [
     "OFULogPlus",
     "OFULogR",
     "Optimistic",
+    "PerAction",
     "Policy",
     "Thompson",
     "Uniform",

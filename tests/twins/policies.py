@@ -101,7 +101,7 @@ class Laplace(Twin):
         self.strength = self.usual = np.sqrt(self.d) / self.unit
         self.mean, self.precision = np.zeros(self.p), (self.ridge if self.bounded else 1.0) * np.eye(self.p)
         self.offered, self.spreads, self.prior = np.zeros((0, self.d)), np.zeros(self.d), self.precision.copy()
-        self.fitted, self.calls, self.due, self.wait = 0, 0, False, 1 + self.p // 16
+        self.fitted, self.calls, self.due, self.stale, self.wait = 0, 0, False, False, 1 + self.p // 8
 
     def noise(self):
         n = len(self.y)
@@ -123,8 +123,8 @@ class Laplace(Twin):
             for j in np.flatnonzero((self.spreads == 0) & (spreads > 0)):
                 self.spreads[j], places = spreads[j], np.arange(j, self.p, self.d)
                 self.precision[places, places] = self.prior[places, places] = self.strength * spreads[j] ** 2
-            stale = ((spreads > 2 * self.spreads) | (spreads < self.spreads / 2)).any()
-            self.due = stale and self.calls >= self.wait
+            self.stale |= ((spreads > 2 * self.spreads) | (spreads < self.spreads / 2)).any()
+            self.due = self.stale and self.calls >= self.wait
 
     def new_prior(self):
         noise = self.noise()
@@ -134,7 +134,7 @@ class Laplace(Twin):
         learnt = np.sum((old > 0) - np.minimum(self.strength * old**2 * np.diag(np.linalg.inv(self.precision)), 1))
         self.strength = (learnt + 2) / (np.sum((old * self.mean) ** 2) / noise + 2 / self.usual)
         self.spreads, centre = self.measured_spreads(), self.offered.mean(axis=0)
-        levels = 4 * self.unit + (self.mean.reshape(self.K, -1) @ centre) ** 2 / noise
+        levels = 4 * self.unit + (self.mean.reshape(self.K, -1) @ centre) ** 2 / noise + 16 / self.strength
         diagonal = np.where(self.spreads > 0, self.strength * self.spreads**2, 1.0)
         return np.diag(np.tile(diagonal, self.K)) + np.kron(np.diag(1 / levels), np.outer(centre, centre))
 
@@ -149,7 +149,7 @@ class Laplace(Twin):
             while square > 1e-9 and self.fall(rows, share * step) < share * square / 4:
                 share /= 2
             self.mean = self.mean - share * step
-        self.fitted, self.calls, self.due = len(self.y), 0, False
+        self.fitted, self.calls, self.due, self.stale = len(self.y), 0, False, False
 
     def fall(self, rows, step):
         before, after = (rows.loss(theta) + theta @ self.prior @ theta / 2 for theta in (self.mean, self.mean - step))

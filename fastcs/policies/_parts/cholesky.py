@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from fastcs._math.linalg import lifted
 from fastcs._math.tolerances import TINY
 from fastcs._numba import Matrix, Vector, inline, kernel
@@ -63,17 +65,19 @@ def variances(R: Matrix, columns: Matrix, s: int, spare: Matrix) -> Lanes:
     return result
 
 
-@inline
+@kernel
 def solve_transposed(out: Vector, R: Matrix, x: Vector) -> float:
-    """Solve R^T out = x, where R has no missing pivot and may have columns past its square. Returns |out|^2."""
+    """Solve R^T out = x, and return |out|^2. R may have columns past its square, and `out` may be `x`."""
     size, square = len(R), 0.0
     for j in range(0, size, WIDTH):
-        store(out, j, load(x, j))
-    for k in range(size):
-        value = out[k] / R[k, k]
-        for j in range(k - k % WIDTH, size, WIDTH):
-            place = iota() + j
-            rest = where(place < size, load(out, j) - value * load(R, k, j), 0.0)
-            store(out, j, where(abs(place - k) < 0.5, value, rest))
-        square += value * value
+        even, odd = load(x, j), splat(0.0)
+        for k in range(0, j, 2):
+            even, odd = even - out[k] * load(R, k, j), odd - out[k + 1] * load(R, k + 1, j)
+        store(out, j, where(iota() < size - j, even + odd, 0.0))
+        for k in range(j, min(j + WIDTH, size)):
+            value = out[k]
+            for i in range(j, k):
+                value -= out[np.uint64(i)] * R[np.uint64(i), np.uint64(k)]
+            out[k] = value = value * (1 / R[k, k])
+            square += value * value
     return square

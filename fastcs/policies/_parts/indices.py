@@ -187,6 +187,13 @@ class UpperIndex(Index):
                 mean = mean_reward(self.softmax, posterior.mean, columns, s)
                 slope = _gradients(self, mean, columns, s)
                 variance = variances(factor, self.gradients, 0, self.spare)
+            elif count == 1:  # as for each model of `PerAction`, where all lanes but one would be idle
+                gather(self.theta, columns, posterior.dim, 0)
+                mean, slope, variance = (
+                    load(out, s),
+                    splat(1.0),
+                    splat(solve_transposed(self.theta, factor, self.theta)),
+                )
             else:
                 mean, slope, variance = load(out, s), splat(1.0), variances(factor, columns, s, self.spare)
             store(out, s, mean + slope * _deviations(self, variance) * sqrt(variance))

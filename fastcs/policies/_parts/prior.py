@@ -67,13 +67,14 @@ class ScaledPrior(Prior):
     highest: Vector
     sums: Vector
     spreads: Vector  # and the spread that the posterior has for it; 0 while it is unused
+    unused: int  # how many are
+    stale: bool  # whether a spread has since halved or doubled
     probe: Matrix
     spare: Matrix
-    weight: float
 
     def __init__(self, dim: int, logits: int, unit: float) -> None:
         super().__init__(dim, logits, 1.0)
-        self.unit, self.usual, self.weight = unit, math.sqrt(dim) / unit, 2.0
+        self.unit, self.usual, self.unused = unit, math.sqrt(dim) / unit, dim
         self.strength = self.usual
         self.lowest, self.highest, self.sums, self.spreads = zeros(4, dim)
         self.lowest[:], self.highest[:] = np.inf, -np.inf
@@ -84,7 +85,7 @@ class ScaledPrior(Prior):
 
     def schema(self) -> Schema:
         vectors = {name: getattr(self, name)[: self.dim] for name in ("lowest", "highest", "sums", "spreads")}
-        return self.scalars(strength="strength", arms="arms", calls="calls") | vectors
+        return self.scalars(strength="strength", arms="arms", calls="calls", unused="unused", stale="stale") | vectors
 
     @method
     def propose(self, mean: Vector, factor: Matrix, noise: float) -> None:
@@ -98,10 +99,12 @@ class ScaledPrior(Prior):
                 store(probe, i, 0, where(abs(iota() + (s - i)) < 0.5, spread, 0.0))
                 learnt, square = learnt + (spread > 0), square + (spread * mean[i]) ** 2
             learnt -= total(minimum(self.strength * variances(factor, probe, 0, self.spare), 1.0))
-        self.proposed = max((learnt + self.weight) / (square / noise + self.weight / self.usual), _TINY * self.usual)
+        self.proposed = max((learnt + 2) / (square / noise + 2 / self.usual), _TINY * self.usual)
         share = 1 / max(self.arms, 1.0)
         for k in range(len(self.pulls)):
-            pull = share / math.sqrt(4 * self.unit + (share * logit(mean, self.sums, k, dim)) ** 2 / noise)
+            # The last term keeps a good arm from dragging down the untried ones, where no column is an intercept.
+            level = 4 * self.unit + (share * logit(mean, self.sums, k, dim)) ** 2 / noise + 16 / self.proposed
+            pull = share / math.sqrt(level)
             fill(row(self.pulls, k), 0.0)
             for j in range(dim):
                 spread = _spread(self.lowest[j], self.highest[j], self.arms)
@@ -110,35 +113,41 @@ class ScaledPrior(Prior):
 
     @method
     def accept(self) -> None:
-        self.strength, self.calls = self.proposed, 0
+        self.strength, self.calls, self.stale = self.proposed, 0, False
         for j in range(self.dim):
             self.spreads[j] = _spread(self.lowest[j], self.highest[j], self.arms)
 
     @method
     def preview(self, factor: Matrix, columns: Matrix, count: int) -> None:
-        for j in range(self.dim):
+        for j in range(self.dim if self.unused else 0):
             if self.spreads[j] == 0:
-                low, high, _ = _survey(self, columns, j, count)
-                _set_pivots(self, factor, j, _spread(low, high, self.arms + count))
+                low, high = _extremes(columns, j, count)
+                _set_pivots(
+                    self, factor, j, _spread(min(low, self.lowest[j]), max(high, self.highest[j]), self.arms + count)
+                )
 
     @method
     def include(self, factor: Matrix, columns: Matrix, count: int) -> bool:
-        self.arms, self.calls, stale = self.arms + count, self.calls + 1, False
-        for j in range(self.dim):
-            self.lowest[j], self.highest[j], added = _survey(self, columns, j, count)
-            self.sums[j] += added
-            spread = _spread(self.lowest[j], self.highest[j], self.arms)
-            if self.spreads[j] == 0:
-                self.spreads[j] = spread
+        lowest, highest, sums, spreads = self.lowest, self.highest, self.sums, self.spreads
+        self.arms, self.calls = self.arms + count, self.calls + 1
+        for j in range(len(columns)):
+            low, high = _extremes(columns, j, count)
+            sums[j] += _sum(columns, j, count)
+            if lowest[j] <= low and high <= highest[j] and lowest[j] < highest[j]:
+                continue
+            lowest[j], highest[j] = min(lowest[j], low), max(highest[j], high)
+            spread = _spread(lowest[j], highest[j], self.arms)
+            if spreads[j] == 0:
+                spreads[j], self.unused = spread, self.unused - (spread > 0)
                 _set_pivots(self, factor, j, spread)
-            stale |= not self.spreads[j] / 2 <= spread <= 2 * self.spreads[j]
-        return stale and self.calls >= least_wait(len(factor))
+            self.stale |= not spreads[j] / 2 <= spread <= 2 * spreads[j]
+        return self.stale and self.calls >= least_wait(len(factor))
 
 
 @inline
 def least_wait(size: int) -> int:
     """The fewest rows between refits, which keeps a factorisation's size^3 to size^2 a row."""
-    return 1 + size // 16
+    return 1 + size // 8
 
 
 @inline
@@ -150,16 +159,24 @@ def _spread(low: float, high: float, arms: float) -> float:
 
 
 @inline
-def _survey(prior: ScaledPrior, columns: Matrix, j: int, count: int) -> tuple[float, float, float]:
-    """Column j's least and greatest value, these arms included, and its sum over them."""
+def _extremes(columns: Matrix, j: int, count: int) -> tuple[float, float]:
     if count == 1:
-        return min(prior.lowest[j], columns[j, 0]), max(prior.highest[j], columns[j, 0]), columns[j, 0]
-    low, high, sums = splat(prior.lowest[j]), splat(prior.highest[j]), splat(0.0)
+        return columns[j, 0], columns[j, 0]
+    low, high = splat(math.inf), splat(-math.inf)
     for s in range(0, count, WIDTH):
-        x, real = load(columns, j, s), iota() < count - s
-        low, high = minimum(low, where(real, x, math.inf)), maximum(high, where(real, x, -math.inf))
-        sums += where(real, x, 0.0)
-    return -largest(-low), largest(high), total(sums)
+        x = where(iota() < count - s, load(columns, j, s), columns[j, 0])
+        low, high = minimum(low, x), maximum(high, x)
+    return -largest(-low), largest(high)
+
+
+@inline
+def _sum(columns: Matrix, j: int, count: int) -> float:
+    if count == 1:
+        return columns[j, 0]
+    sums = splat(0.0)
+    for s in range(0, count, WIDTH):
+        sums += where(iota() < count - s, load(columns, j, s), 0.0)
+    return total(sums)
 
 
 @inline
