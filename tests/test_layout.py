@@ -18,6 +18,7 @@ LAYERS = [
     "simulation",
     "policies",
     "arms",
+    "effect _effect",
     "sequence _learner _queries",
     "rules",
     "families",

@@ -32,7 +32,9 @@ def numba_type(hint: Any) -> Any:
         parts = [numba_type(part) for part in typing.get_args(hint)]
         return None if None in parts else types.Tuple(parts)
     if isinstance(hint, type) and issubclass(hint, tuple):
-        return types.NamedTuple([*map(numba_type, typing.get_type_hints(hint, include_extras=True).values())], hint)
+        return types.BaseTuple.from_types(
+            [*map(numba_type, typing.get_type_hints(hint, include_extras=True).values())], hint
+        )
     return _SCALARS.get(hint, declared_type(hint))
 
 
@@ -65,6 +67,25 @@ def kernel(function: F) -> F:
 
     Python may call it too, with positional arguments. Arrays must then be exactly as annotated: C-contiguous and of
     the right dtype. Nothing checks that.
+
+    Parameters
+    ----------
+    function : function
+        Its arguments and result must be annotated.
+
+    Returns
+    -------
+    function
+        It is compiled on first use.
+
+    Examples
+    --------
+    >>> @kernel
+    ... def first(x: Vector) -> float:
+    ...     return x[0]
+    >>> import numpy as np
+    >>> first(np.ones(3))
+    1.0
     """
     return cast(F, _Kernel.wrap(function, inline=False))
 

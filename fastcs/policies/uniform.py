@@ -72,6 +72,7 @@ class Uniform(Policy):
 
 
 class _Agent(Agent):
+    options = "weights", "offset"
     rng: Random
     arm: Vector
 
