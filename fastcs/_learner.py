@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from fastcs import storage
 from fastcs._chunks import chunks
-from fastcs._io.tables import are_names, read
+from fastcs._io.tables import Table, are_names, read
 from fastcs._numba import Schema, State, kernel
 from fastcs._numba.compiler import AnyVector, bind
 from fastcs._numba.lock import Mutex, Reading, locked
@@ -126,9 +126,9 @@ class Updatable(storage.Savable):
         states.write(Contents(lasting, contents.working), self._schema(), self._learner, self._shared())
         self._columns[:] = columns.tolist()
 
-    def _batch(self, X: Rows, y: Any, *options: Any) -> Batch:
-        """Convert and check all the rows of a call, and change nothing."""
-        batch = Batch(X, self.dim, self._columns, y=read("y", y, self._labels), **read_options(*options))
+    def _batch(self, X: Rows, y: Any, *options: Any, **others: Table) -> Batch:
+        """Convert and check all the rows of a call, and change nothing. The `others` must have an entry a row too."""
+        batch = Batch(X, self.dim, self._columns, y=read("y", y, self._labels), **read_options(*options), **others)
         for start in range(0, batch.size, batch.height):
             self._checks.batch(*batch[start : start + batch.height], start)
         return batch

@@ -20,6 +20,7 @@ from fastcs._queries.queries import Queries
 from fastcs.components.learner import Learner
 from fastcs.components.options import NO_OPTIONS
 from fastcs.effect import EffectSequence
+from fastcs.policies._parts.actions import Actions
 from fastcs.policies.base import Chooser, Policy
 from fastcs.sequence import ConfidenceSequence
 
@@ -35,6 +36,7 @@ __all__ = [
     "select_ball",
     "select_sphere",
     "update",
+    "update_action",
 ]
 Owner = ConfidenceSequence | EffectSequence | Policy
 
@@ -47,6 +49,8 @@ class _Parts(Port):
     checks: RowChecks
     chooser: Chooser
     has_chooser: bool
+    actions: Actions
+    has_actions: bool
     size: int  # parameters; 0 where there is no sequence
     queries: Queries  # made on first use, since they take long to compile
     has_queries: bool
@@ -61,6 +65,8 @@ class _Parts(Port):
             self.effects, self.directions = owner._aimed(), len(owner._directions)
         if isinstance(owner, Policy):
             self.chooser, self.has_chooser = owner._chooser, True
+        if isinstance(owner._learner, Actions):
+            self.actions, self.has_actions = owner._learner, True
         cs = getattr(owner, "cs", owner)
         if isinstance(cs, ConfidenceSequence) and cs._lock is owner._lock:
             self.cs, self.counter, self.size = cs, cs._stream, cs._size
@@ -95,6 +101,16 @@ class _Parts(Port):
     def take(self, X: Matrix, y: Vector, options: Matrix) -> None:
         self.checks.batch(X, y, options, 0)
         self.learner.extend(X, y, options)
+
+    @method
+    def take_actions(self, X: Matrix, y: Vector, options: Matrix, actions: Vector) -> None:
+        if not self.has_actions:
+            raise TypeError("update_action needs the handle of a PerAction policy")
+        if len(actions) != len(X):
+            raise ValueError("action must have one entry for each row")
+        self.checks.batch(X, y, options, 0)
+        self.actions.check(actions)
+        self.actions.extend_actions(X, y, options, actions)
 
     @method
     def select(self, arms: Matrix) -> int:
@@ -253,6 +269,38 @@ def _update(handle: Handle, X: Any, y: Any) -> None:
 
 
 @embeddable
+def update_action(
+    policy: Handle,
+    context: ArrayLike,
+    y: ArrayLike,
+    action: ArrayLike,
+    weights: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
+    trials: ArrayLike | None = None,
+    exposure: ArrayLike | None = None,
+) -> None:
+    """As `update`, for a `PerAction` policy.
+
+    Parameters
+    ----------
+    policy : Handle
+    context : (dim,) or (rows, dim) array
+    y, action : a number or (rows,) array
+    weights, offset, trials, exposure : float or (rows,) array, optional
+
+    Examples
+    --------
+    >>> policy = jit.handle(fastcs.policies.PerAction(fastcs.policies.BayesUCB(dim=2), actions=3))
+    >>> jit.update_action(policy, [1, 0], 0, 0)
+    >>> jit.select(policy, [[1, 0]])
+    1
+    """
+    rows, outcomes = np.atleast_2d(np.asarray(dense("context", context))), np.atleast_1d(np.asarray(dense("y", y)))
+    actions = np.atleast_1d(np.asarray(dense("action", action)))
+    call(policy, "take_actions", (rows, outcomes, option_table(outcomes, weights, offset, trials, exposure), actions))
+
+
+@embeddable
 def n(handle: Handle) -> int:
     """The number of rows seen.
 
@@ -280,6 +328,7 @@ def select(policy: Handle, arms: ArrayLike) -> int:
     ----------
     policy : Handle
     arms : (count, dim) array
+        For `PerAction`, one row for all actions or one for each.
 
     Returns
     -------

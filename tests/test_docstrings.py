@@ -14,7 +14,6 @@ from fastcs import _sources, arms, components, families, jit, kernels, plot, pol
 
 # The methods of these are for subclasses to define, and docs/extending.md describes them.
 EXTENDED = components.State, families.Family, rules.Rule, arms.ArmSet
-UNFINISHED = {f"fastcs.policies.{name}" for name in ("base", "laplace", "uniform")}
 
 
 def ours(value):
@@ -50,8 +49,7 @@ def documented(value):
 
 
 def case(value):
-    unfinished = pytest.mark.xfail(value.__module__ in UNFINISHED, reason="its docstring is not yet complete")
-    return pytest.param(value, id=f"{value.__module__}.{value.__qualname__}", marks=unfinished)
+    return pytest.param(value, id=f"{value.__module__}.{value.__qualname__}")
 
 
 @pytest.mark.parametrize("value", [case(value) for value in dict.fromkeys(public())])

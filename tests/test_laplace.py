@@ -69,7 +69,8 @@ def test_scores_are_those_of_the_twin(name, dim, kind, bound):
     for t, (offered, outcomes) in enumerate(rounds(kind, dim, 60)):
         scores, expected = policy.scores(offered), twin.indices(offered) + REWARDS[0] * (kind == "multinomial")
         np.testing.assert_allclose(scores, expected, rtol=1e-6, atol=1e-6, err_msg=f"round {t}")
-        assert (choice := policy.select(offered)) == scores.argmax()
+        choice = policy.select(offered)
+        assert choice == scores.argmax()
         policy.update(offered[choice], outcomes[choice])
         twin.update(offered[choice], outcomes[choice])
 
@@ -237,3 +238,33 @@ def test_queries_refuse_bad_input_by_name():
     ]:
         with pytest.raises(ValueError, match=name):
             call()
+
+
+@pytest.mark.parametrize("kind", ["logistic", "poisson", "gaussian"])
+def test_weights_and_offsets_enter_the_mode_and_the_curvature(kind):
+    rng, (family, twin) = np.random.default_rng(0), KINDS[kind]
+    X, weights, offset = rng.normal(size=(60, 3)), rng.integers(1, 30, 60), rng.normal(size=60)
+    sampler, logits = family.sampler(), X @ [0.5, -0.5, 0.2] + offset
+    y = np.array(
+        [
+            np.mean([sampler.draw(z, *u) for u in rng.random((w, 2))])
+            for z, w in zip(logits[:, None], weights, strict=True)
+        ]
+    )
+    policy = policies.BayesUCB(dim=3, norm_bound=3, family=family)
+    policy.update(X, y, weights=weights, offset=offset)
+    mean, R = policy._agent.posterior.mean[:3], policy._agent.posterior.factor[:, :3]
+    repeated = np.repeat(np.column_stack([X, offset]), weights, axis=0), np.repeat(y, weights)
+    gradient, hessian = twins.expand(twin, *repeated, np.append(mean, 1))
+    gradient, hessian = gradient[:3] + 5 / 9 * mean, hessian[:3, :3] + 5 / 9 * np.eye(3)
+    assert gradient @ np.linalg.solve(hessian, gradient) < 0.2**2
+    np.testing.assert_allclose(np.linalg.eigvals(np.linalg.solve(R.T @ R, hessian)), 1, atol=0.05)
+
+
+@each_prior
+def test_trials_and_exposure_give_the_rates(bound):
+    clicks, events = (build("Greedy", kind, dim=2, norm_bound=bound) for kind in ("logistic", "poisson"))
+    clicks.update(np.eye(2), [2e4, 5e4], trials=1e6)
+    events.update(np.eye(2), [2e4, 5e4], exposure=1e6)
+    np.testing.assert_allclose(1 / (1 + np.exp(-clicks.scores(np.eye(2)))), [0.02, 0.05], rtol=2e-3)
+    np.testing.assert_allclose(np.exp(events.scores(np.eye(2))), [0.02, 0.05], rtol=2e-3)

@@ -5,9 +5,10 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from numba import njit
 
 import fastcs
-from fastcs import arms, policies
+from fastcs import arms, jit, policies
 from fastcs.policies import PerAction
 from fastcs.simulation.environment import Seeds
 from tests.test_laplace import KINDS, build, each_kind, each_name, rounds, twin_of, world
@@ -38,7 +39,8 @@ def test_it_plays_as_a_list_of_twins(kind, shared):
         expected = [twin.indices(x[None])[0] + shift for twin, x in zip(twins, rows, strict=True)]
         np.testing.assert_allclose(scores := policy.scores(context), expected, rtol=1e-6, atol=1e-6)
         assert policy.top(context, 2)[0] == policy.probabilities(context).argmax() == scores.argmax()
-        assert (action := policy.select(context)) == scores.argmax()
+        action = policy.select(context)
+        assert action == scores.argmax()
         policy.update(context, outcomes[action], action=action)
         twins[action].update(rows[action], outcomes[action])
     assert policy.n == 70
@@ -181,3 +183,44 @@ def test_it_learns_raw_columns():
         earned.append(action == label)
         policy.update(x, earned[-1], action=action)
     assert np.mean(earned[500:]) > 0.93
+
+
+def test_row_options_reach_the_actions_model():
+    X, successes, trials = np.array([[1.0, 0], [1, 1], [0, 1]]), [3, 0, 40], [10, 0, 50]
+    template = policies.BayesUCB(dim=2, norm_bound=3)
+    policy = PerAction(template, actions=2)
+    policy.update(X, successes, action=[1, 0, 1], trials=trials, offset=0.5)
+    expected = [template.scores([[1, 2]])[0]]
+    template.update(X, successes, trials=trials, offset=0.5)
+    assert list(policy.scores([1, 2])) == [*expected, template.scores([[1, 2]])[0]] and policy.n == 2
+
+
+@njit
+def compiled_play(handle, X, outcomes):
+    choices = np.empty(len(X), np.int64)
+    for t in range(len(X)):
+        choices[t] = action = jit.select(handle, X[t : t + 1])
+        jit.update_action(handle, X[t], outcomes[t, action], action)
+    return choices
+
+
+def test_a_compiled_loop_makes_the_choices_of_a_python_loop():
+    rng = np.random.default_rng(0)
+    X, outcomes = rng.normal(size=(80, 3)), rng.integers(2, size=(80, 20))
+    policy, other = (PerAction(policies.Thompson(dim=3), actions=19) for _ in range(2))
+    handle = jit.handle(other)
+    policy.add_action(), other.add_action()
+    for t, action in enumerate(compiled_play(handle, X, outcomes)):
+        assert policy.select(X[t]) == action
+        policy.update(X[t], outcomes[t, action], action=action)
+    for call, error, message in [
+        (lambda: jit.update(handle, X[0], 1), TypeError, "update_action"),
+        (lambda: jit.update_action(handle, X[:2], [1, 1], [0, 20]), ValueError, "from 0 to 19, but is 20 in row 1"),
+        (lambda: jit.update_action(handle, X[:2], [1, 1], 0), ValueError, "one entry for each row"),
+        (lambda: jit.update_action(handle, X[:2], [1, 2], [0, 0]), ValueError, "row 1"),
+        (lambda: jit.select(handle, X[:2]), ValueError, "each action"),
+        (lambda: jit.update_action(jit.handle(policies.Greedy(dim=3)), X[0], 1, 0), TypeError, "PerAction"),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
+    assert_same(other, policy)

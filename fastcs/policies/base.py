@@ -19,6 +19,7 @@ from fastcs._queries.faults import RowChecks
 from fastcs.arms.base import ArmSet
 from fastcs.arms.infinite import Infinite
 from fastcs.components.agent import Agent, offer
+from fastcs.components.learner import longest_row
 from fastcs.families import Family
 
 
@@ -153,7 +154,8 @@ class Policy(Updatable):
 
     def _offer(self, rows: np.ndarray) -> None:
         """Check some arms and put them in the agent's columns, without a choice."""
-        if not len(rows) or rows.shape[1] != self.dim or self._agent.first_fault(rows, np.zeros(0)) >= 0:
+        shaped = len(rows) and rows.shape[1] == self.dim
+        if not shaped or not np.all(np.hypot.reduce(abs(rows), axis=1) <= longest_row(self._agent)):
             self._checks.refuse_arms(rows)
         offer(self._agent, len(rows))
         self._agent.columns[:, : len(rows)] = rows.T

@@ -133,6 +133,7 @@ def _settings(family: Any, dim: Any, norm_bound: Any, delta: Any, rewards: Any) 
 
 
 class _Agent(Scorer):
+    options = "weights", "offset"
     posterior: Posterior
     index: Index
 

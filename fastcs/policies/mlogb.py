@@ -113,9 +113,8 @@ class _Agent(Agent):
 
     @method
     def observe(self, seen: Observation) -> None:
-        x, y = seen.x, seen.y
         expansion, step, theta, moved = self.expansion, self.step, self.theta, self.spare
-        expansion.expand(theta, x, y)
+        expansion.expand(theta, seen)
         fill(step.linear, 0.0)
         for k in range(len(expansion.z)):
             combine(step.linear, 1.0, step.linear, self.eta * expansion.slopes[k], row(expansion.directions, k))
@@ -131,7 +130,7 @@ class _Agent(Agent):
             self.unsettled += not take_step(self.solver, step)
             copy(moved, self.solver.inner)
         copy(theta, moved)  # only now, since the steps above may be interrupted
-        expansion.expand(theta, x, y)
+        expansion.expand(theta, seen)
         _add_hessian(self, self.W, 1.0)
         self.n += 1
 

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from fastcs import _checks
 from fastcs._chunks import chunks
-from fastcs._io.batch import Batch
 from fastcs._io.tables import read
 from fastcs._learner import FLOAT, Rows
 from fastcs._math.random import Random
@@ -111,7 +110,17 @@ class PerAction(Scoring):
         with self._lock:
             return self._choose(self._rows(context))
 
-    def update(self, context: Rows, y: ArrayLike, *, action: ArrayLike) -> None:  # type: ignore[override]
+    def update(  # type: ignore[override]
+        self,
+        context: Rows,
+        y: ArrayLike,
+        *,
+        action: ArrayLike,
+        weights: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        trials: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+    ) -> None:
         """Take in one context with its action and outcome, or many. A bad row changes nothing.
 
         Parameters
@@ -121,6 +130,8 @@ class PerAction(Scoring):
         y : a number or a label, or (rows,)
         action : int or (rows,)
             The action that was played.
+        weights, offset, trials, exposure : float or (rows,), optional
+            As for `ConfidenceSequence.update`.
 
         Examples
         --------
@@ -128,28 +139,23 @@ class PerAction(Scoring):
         >>> policy.n
         102
         """
-        plain = type(context) is np.ndarray and context.dtype is FLOAT and context.ndim == 1 and not self._labels
+        row = type(context) is np.ndarray and context.dtype is FLOAT and context.ndim == 1 and not self._labels
         number = isinstance(y, float) or (isinstance(y, int) and abs(y) < 2**53)
-        if plain and number and type(action) is int and abs(action) < 2**53 and self._update_action(context, y, action):
+        plain = (
+            isinstance(action, int) and 0 <= action < MAX_ACTIONS and weights is offset is trials is exposure is None
+        )
+        if row and number and plain and self._update_action(context, y, action):
             return
         with self._lock:
-            actions = self._played(action)
-            if np.ndim(y) == actions.ndim == 0 and self.actions > 1 and np.shape(context) == (self.actions, self.dim):
-                context = self._rows(context)[actions]
-            batch: Batch = self._batch(context, y)
-            if actions.ndim and actions.size != batch.size:
-                raise ValueError(f"action must have one entry for each of the {batch.size} rows, not {actions.size}")
-            actions = np.resize(actions, batch.size)
-            self._columns[:] = batch.columns
+            played = read("action", action)
+            actions = np.array(played.values, float).ravel()
+            self._agent.check(actions)
+            if np.ndim(y) == 0 and len(actions) == 1 and np.shape(context) == (self.actions, self.dim):
+                context = context if self.actions == 1 else self._rows(context)[int(actions[0])]
+            batch = self._batch(context, y, weights, offset, trials, exposure, action=played)
+            self._columns[:], actions = batch.columns, np.resize(actions, batch.size)
             for part in chunks(batch.size, 0, 32, batch.height):
                 self._agent.extend_actions(*batch[part], actions[part])
-
-    def _played(self, action: ArrayLike) -> np.ndarray:
-        values = np.asarray(read("action", action).values)
-        if (wrong := np.flatnonzero(~((values >= 0) & (values < self.actions) & (values == np.floor(values))))).size:
-            wanted = f"a whole number from 0 to {self.actions - 1}"
-            raise ValueError(f"action must be {wanted}, but is {values.flat[wrong[0]]:g} in row {wrong[0]}")
-        return values.astype(np.int64)
 
     def _rows(self, arms: Any) -> np.ndarray:
         if isinstance(arms, ArmSet | type):
@@ -158,7 +164,7 @@ class PerAction(Scoring):
         if rows.shape not in ((1, self.dim), (self.actions, self.dim)):
             wanted = f"(dim={self.dim},) or (actions={self.actions}, dim={self.dim})"
             raise ValueError(f"context must have shape {wanted}, not {given.shape}")
-        return rows
+        return np.broadcast_to(rows, (self.actions, self.dim)).copy()
 
     def _check_room(self, actions: int) -> None:
         _checks.fits(f"{_checks.count('actions', actions, 1, MAX_ACTIONS)} actions", actions * self._model_bytes)

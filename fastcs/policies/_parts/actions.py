@@ -7,11 +7,15 @@ from fastcs._numba import Indices, Matrix, Schema, State, Vector, inline, interp
 from fastcs._numba.compiler import AnyVector
 from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import row, zeros
+from fastcs._queries.faults import ROWS, InputError, refusal
 from fastcs.components.agent import offer
+from fastcs.components.learner import take
 from fastcs.components.observation import Observation
+from fastcs.components.options import options_of
 from fastcs.policies.scoring import Scorer
 
 _UNSAID = -1
+_NO_SUCH = "action must be a whole number from 0 to {}, but is {:g} in row {}"
 
 
 class _Node(State):
@@ -39,6 +43,7 @@ class Actions(Scorer):
         self.streams: list[Random] = []
         super().__init__(template.dim, (template.lowest, template.highest, template.whole), template.norm_limit)
         self.effort, self.shape, self.action, self.queue = template.effort, (self.dim,), _UNSAID, np.zeros(1, np.int64)
+        self.options = template.options
         self.key = Random(np.random.SeedSequence([word for rng in _streams(template) for word in _words(rng)]))
 
     def append(self, model: Scorer) -> None:
@@ -115,7 +120,7 @@ class Actions(Scorer):
         action, self.action = self.action, _UNSAID
         if action == _UNSAID:
             if self.answered == self.chosen:
-                raise TypeError("a PerAction policy must be told which action was played: pass action=")
+                raise TypeError("a PerAction policy must be told which action was played: use jit.update_action")
             action = self.queue[self.answered % len(self.queue)]
             self.answered += 1
         model = _model(self, action)
@@ -131,10 +136,19 @@ class Actions(Scorer):
         self.action = _UNSAID
         return taken
 
+    @refusal
+    def check(self, actions: Vector) -> None:
+        for i in range(len(actions)):
+            if not (0 <= actions[i] < self.actions and actions[i] == int(actions[i])):
+                raise InputError(_NO_SUCH, ROWS, self.actions - 1, actions[i], i)
+
     @method
-    def extend_actions(self, X: Matrix, y: Vector, actions: Indices) -> None:
+    def extend_actions(self, X: Matrix, y: Vector, options: Matrix, actions: Vector) -> None:
+        """As `extend`, with checked actions."""
         for i in range(len(X)):
-            self.update_action(row(X, i), y[i], actions[i])
+            self.action = int(actions[i])
+            take(self, row(X, i), y[i], options_of(options, i))
+        self.action = _UNSAID
 
 
 def _streams(model: Scorer) -> list[Random]:

@@ -23,10 +23,10 @@ class Expansion(Row):
         self.directions, self.slopes, self.weights = zeros(K, K * dim + 1), zeros(K), zeros(K)
 
     @method
-    def expand(self, theta: Vector, x: Vector, y: float) -> None:
+    def expand(self, theta: Vector, seen: Observation) -> None:
         """The directions come from an L D L^T factorisation of the second derivatives in the logits."""
         K, dim, terms = len(self.z), self.dim, self.terms
-        row_loss(self, theta, Observation(x, y, 1.0, 0.0))
+        row_loss(self, theta, seen)
         for k in range(K):
             others = 1e-250
             for i in range(k + 1, K):
@@ -36,7 +36,7 @@ class Expansion(Row):
             for i in range(k, K):
                 share = terms[second(K, i, k), 0] / self.weights[k] if i > k else 1.0
                 for j in range(dim):
-                    self.directions[k, i * dim + j] = share * x[j]
+                    self.directions[k, i * dim + j] = share * seen.x[j]
                 terms[1 + i, 0] -= share * self.slopes[k]
                 for j in range(k + 1, i + 1):
                     terms[second(K, i, j), 0] -= share * terms[second(K, j, k), 0]

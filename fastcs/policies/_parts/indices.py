@@ -183,19 +183,16 @@ class UpperIndex(Index):
             project(out, columns, posterior.mean, 0, posterior.dim, count)
         for s in range(0, count, WIDTH):
             self.work = poll_arms(self.work, len(factor))
+            mean, slope = load(out, s), splat(1.0)
             if self.classes:
                 mean = mean_reward(self.softmax, posterior.mean, columns, s)
                 slope = _gradients(self, mean, columns, s)
                 variance = variances(factor, self.gradients, 0, self.spare)
             elif count == 1:  # as for each model of `PerAction`, where all lanes but one would be idle
                 gather(self.theta, columns, posterior.dim, 0)
-                mean, slope, variance = (
-                    load(out, s),
-                    splat(1.0),
-                    splat(solve_transposed(self.theta, factor, self.theta)),
-                )
+                variance = splat(solve_transposed(self.theta, factor, self.theta))
             else:
-                mean, slope, variance = load(out, s), splat(1.0), variances(factor, columns, s, self.spare)
+                variance = variances(factor, columns, s, self.spare)
             store(out, s, mean + slope * _deviations(self, variance) * sqrt(variance))
         posterior.prior.preview(factor, columns, 0)
 

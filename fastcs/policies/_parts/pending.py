@@ -7,6 +7,7 @@ from fastcs._math.triangular import insert
 from fastcs._numba import Matrix, Schema, State, inline, interpret, kernel, method
 from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import row, zeros
+from fastcs.components.observation import Observation
 from fastcs.policies._parts.posterior import Posterior, term
 
 _KEPT = 1024  # the most arms that are counted again after a refit
@@ -53,7 +54,7 @@ class Pending(State):
             self.entered = max(self.answered, self.added - _KEPT)
         while self.entered < self.added:
             work = poll(work + len(posterior.expansion.z) * self.factor.size)
-            posterior.expansion.expand(posterior.mean, row(self.arms, self.entered % _KEPT), 0.0)
+            posterior.expansion.expand(posterior.mean, Observation(row(self.arms, self.entered % _KEPT), 0.0, 1.0, 0.0))
             for k in range(len(posterior.expansion.z)):
                 entry = term(posterior, k)
                 entry[len(self.factor)] = 0.0

@@ -88,7 +88,7 @@ class Posterior(State):
             fill(self.point, 0.0)
         else:
             _approach(self, seen)
-        self.expansion.expand(self.point, seen.x, seen.y)
+        self.expansion.expand(self.point, seen)
         for k in range(len(self.expansion.z)):
             entry = term(self, k)
             self.evidence.add_term(entry)
@@ -143,7 +143,7 @@ def _approach(posterior: Posterior, seen: Observation) -> None:
     """
     dim, mean, point, step, one = posterior.dim, posterior.mean, posterior.point, posterior.step, posterior.expansion
     copy(point, mean)
-    row_loss(one, mean, seen.x, seen.y)
+    row_loss(one, mean, seen)
     steepest = 0.0
     for k in range(len(one.z)):
         steepest = max(steepest, abs(one.terms[1 + k, 0]))
@@ -162,7 +162,7 @@ def _approach(posterior: Posterior, seen: Observation) -> None:
     low, high, distance = 0.0, math.inf, 8 * _NEAR  # in logits: doubled until it is too far, then bisected
     while low < distance < high and high - low > _NEAR:
         combine(point, 1.0, mean, -distance / reach, step)
-        row_loss(one, point, seen.x, seen.y)
+        row_loss(one, point, seen)
         slope = distance / reach * square
         for k in range(len(one.z)):
             slope -= one.terms[1 + k, 0] * logit(step, seen.x, k, dim)

@@ -122,9 +122,8 @@ class ScaledPrior(Prior):
         for j in range(self.dim if self.unused else 0):
             if self.spreads[j] == 0:
                 low, high = _extremes(columns, j, count)
-                _set_pivots(
-                    self, factor, j, _spread(min(low, self.lowest[j]), max(high, self.highest[j]), self.arms + count)
-                )
+                spread = _spread(min(low, self.lowest[j]), max(high, self.highest[j]), self.arms + count)
+                _set_pivots(self, factor, j, spread)
 
     @method
     def include(self, factor: Matrix, columns: Matrix, count: int) -> bool:
