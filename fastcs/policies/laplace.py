@@ -151,10 +151,13 @@ class _Agent(Scorer):
         self.posterior.n = self.n
 
     @method
-    def observe(self, seen: Observation) -> None:
+    def learn(self, seen: Observation) -> None:
         _catch_up(self)
         self.index.learn(seen)
         self.n += 1
+
+    @method
+    def settle(self) -> None:
         _catch_up(self)
 
     @method

@@ -11,11 +11,25 @@ from fastcs._math.random import Random
 from fastcs._numba import Vector, kernel, method
 from fastcs._numba.interrupts import poll
 from fastcs.components.agent import Agent, best
+from fastcs.components.observation import Observation
 from fastcs.policies.base import Policy
 
 
 class Scorer(Agent):
-    """An agent whose choice is in two steps. Override both, and `observe`."""
+    """An agent that chooses in two steps, and observes in two, so that `PerAction` can drive several."""
+
+    @method
+    def learn(self, seen: Observation) -> None:
+        """Take in a row, and add 1 to `n`. If this raises, nothing has changed."""
+
+    @method
+    def settle(self) -> None:
+        """Do the work that the last row has made due. If this raises, the work stays due."""
+
+    @method
+    def observe(self, seen: Observation) -> None:
+        self.learn(seen)
+        self.settle()
 
     @method
     def score(self) -> None:

@@ -32,7 +32,8 @@ class Actions(Scorer):
     actions: int
     root: _Node  # node 1, of action 0
     key: Random  # never drawn from: each model's seed is made of it and the action
-    action: int  # of the row being observed
+    action: int  # of the row being observed,
+    last: int  # and of the last one
     queued: bool  # whether outcomes come in the order of the choices, as in a simulation
     queue: Indices  # a ring of those choices
     chosen: int
@@ -116,16 +117,20 @@ class Actions(Scorer):
             _model(self, i).commit(0 if i == choice else -1)
 
     @method
-    def observe(self, seen: Observation) -> None:
+    def learn(self, seen: Observation) -> None:
         action, self.action = self.action, _UNSAID
         if action == _UNSAID:
             if self.answered == self.chosen:
                 raise TypeError("a PerAction policy must be told which action was played: use jit.update_action")
             action = self.queue[self.answered % len(self.queue)]
             self.answered += 1
-        model = _model(self, action)
-        model.observe(seen)
-        self.n += 1
+        _model(self, action).learn(seen)
+        self.n, self.last = self.n + 1, action
+
+    @method
+    def settle(self) -> None:
+        model = _model(self, self.last)
+        model.settle()
         _pass_on_warnings(self, model)
 
     @method

@@ -178,7 +178,7 @@ class UpperIndex(Index):
     @method
     def score(self, out: Vector, columns: Matrix, count: int) -> None:
         posterior, factor = self.posterior, planned(self.pending)
-        posterior.prior.preview(factor, columns, count)
+        previewed = posterior.prior.preview(factor, columns, count)
         if not self.classes:
             project(out, columns, posterior.mean, 0, posterior.dim, count)
         for s in range(0, count, WIDTH):
@@ -194,7 +194,8 @@ class UpperIndex(Index):
             else:
                 variance = variances(factor, columns, s, self.spare)
             store(out, s, mean + slope * _deviations(self, variance) * sqrt(variance))
-        posterior.prior.preview(factor, columns, 0)
+        if previewed:
+            posterior.prior.preview(factor, columns, 0)
 
     @method
     def vector(self, out: Vector) -> None:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastcs._loss.row import logit
-from fastcs._math.linalg import fill, poll_arms
+from fastcs._math.linalg import fill, gather, poll_arms
 from fastcs._numba import Matrix, Schema, State, Vector, inline, method
 from fastcs._numba.lanes import WIDTH, iota, largest, load, maximum, minimum, row, splat, store, total, where, zeros
 from fastcs.policies._parts.cholesky import variances
@@ -43,8 +43,12 @@ class Prior(State):
         """Note that the posterior now has the proposed prior."""
 
     @method
-    def preview(self, factor: Matrix, columns: Matrix, count: int) -> None:
-        """Give a factor the prior of the columns that these arms are the first to use. A count of 0 takes that back."""
+    def preview(self, factor: Matrix, columns: Matrix, count: int) -> bool:
+        """Give a factor the prior of the columns that these arms are the first to use, and say if there are any.
+
+        A count of 0 takes that back.
+        """
+        return False
 
     @method
     def include(self, factor: Matrix, columns: Matrix, count: int) -> bool:
@@ -69,6 +73,7 @@ class ScaledPrior(Prior):
     spreads: Vector  # and the spread that the posterior has for it; 0 while it is unused
     unused: int  # how many are
     stale: bool  # whether a spread has since halved or doubled
+    survey: Matrix
     probe: Matrix
     spare: Matrix
 
@@ -77,7 +82,7 @@ class ScaledPrior(Prior):
         self.unit, self.usual, self.unused = unit, math.sqrt(dim) / unit, dim
         self.strength = self.usual
         self.lowest, self.highest, self.sums, self.spreads = zeros(4, dim)
-        self.lowest[:], self.highest[:] = np.inf, -np.inf
+        self.lowest[:dim], self.highest[:dim], self.survey = np.inf, -np.inf, zeros(3, dim)
         self.probe, self.spare = zeros(2, logits * dim, WIDTH)
 
     def first_pivot(self) -> float:
@@ -118,28 +123,30 @@ class ScaledPrior(Prior):
             self.spreads[j] = _spread(self.lowest[j], self.highest[j], self.arms)
 
     @method
-    def preview(self, factor: Matrix, columns: Matrix, count: int) -> None:
+    def preview(self, factor: Matrix, columns: Matrix, count: int) -> bool:
+        found = False
         for j in range(self.dim if self.unused else 0):
             if self.spreads[j] == 0:
-                low, high = _extremes(columns, j, count)
-                spread = _spread(min(low, self.lowest[j]), max(high, self.highest[j]), self.arms + count)
-                _set_pivots(self, factor, j, spread)
+                low, high = self.lowest[j], self.highest[j]
+                for i in range(count):
+                    low, high = min(low, columns[j, i]), max(high, columns[j, i])
+                _set_pivots(self, factor, j, _spread(low, high, self.arms + count))
+                found |= low != 0 or high != 0
+        return found
 
     @method
     def include(self, factor: Matrix, columns: Matrix, count: int) -> bool:
-        lowest, highest, sums, spreads = self.lowest, self.highest, self.sums, self.spreads
-        self.arms, self.calls = self.arms + count, self.calls + 1
-        for j in range(len(columns)):
-            low, high = _extremes(columns, j, count)
-            sums[j] += _sum(columns, j, count)
-            if lowest[j] <= low and high <= highest[j] and lowest[j] < highest[j]:
-                continue
-            lowest[j], highest[j] = min(lowest[j], low), max(highest[j], high)
-            spread = _spread(lowest[j], highest[j], self.arms)
-            if spreads[j] == 0:
-                spreads[j], self.unused = spread, self.unused - (spread > 0)
-                _set_pivots(self, factor, j, spread)
-            self.stale |= not spreads[j] / 2 <= spread <= 2 * spreads[j]
+        self.arms, self.calls, lowest, highest = self.arms + count, self.calls + 1, self.lowest, self.highest
+        lows, highs, sums = _survey(self, columns, count)
+        for s in range(0, self.dim, WIDTH):
+            store(self.sums, s, load(self.sums, s) + load(sums, s))
+            low, high = minimum(load(lowest, s), load(lows, s)), maximum(load(highest, s), load(highs, s))
+            wider = where(high - low > load(highest, s) - load(lowest, s), 1.0, 0.0)
+            store(lowest, s, low)
+            store(highest, s, high)
+            if largest(where(low < high, wider, abs(low))) > 0:  # no other column's spread has changed
+                for j in range(s, min(s + WIDTH, self.dim)):
+                    _follow(self, factor, j)
         return self.stale and self.calls >= least_wait(len(factor))
 
 
@@ -158,24 +165,30 @@ def _spread(low: float, high: float, arms: float) -> float:
 
 
 @inline
-def _extremes(columns: Matrix, j: int, count: int) -> tuple[float, float]:
+def _survey(prior: ScaledPrior, columns: Matrix, count: int) -> tuple[Vector, Vector, Vector]:
+    """Each column's least and greatest value among some arms, and its sum."""
+    lows, highs, sums = row(prior.survey, 0), row(prior.survey, 1), row(prior.survey, 2)
     if count == 1:
-        return columns[j, 0], columns[j, 0]
-    low, high = splat(math.inf), splat(-math.inf)
-    for s in range(0, count, WIDTH):
-        x = where(iota() < count - s, load(columns, j, s), columns[j, 0])
-        low, high = minimum(low, x), maximum(high, x)
-    return -largest(-low), largest(high)
+        gather(sums, columns, prior.dim, 0)
+        return sums, sums, sums
+    for j in range(prior.dim):
+        low, high, added = splat(math.inf), splat(-math.inf), splat(0.0)
+        for s in range(0, count, WIDTH):
+            x, real = load(columns, j, s), iota() < count - s
+            low, high = minimum(low, where(real, x, math.inf)), maximum(high, where(real, x, -math.inf))
+            added += where(real, x, 0.0)
+        lows[j], highs[j], sums[j] = -largest(-low), largest(high), total(added)
+    return lows, highs, sums
 
 
 @inline
-def _sum(columns: Matrix, j: int, count: int) -> float:
-    if count == 1:
-        return columns[j, 0]
-    sums = splat(0.0)
-    for s in range(0, count, WIDTH):
-        sums += where(iota() < count - s, load(columns, j, s), 0.0)
-    return total(sums)
+def _follow(prior: ScaledPrior, factor: Matrix, j: int) -> None:
+    """Note a column's first use, or that its spread is far from the posterior's."""
+    spread = _spread(prior.lowest[j], prior.highest[j], prior.arms)
+    if prior.spreads[j] == 0:
+        prior.spreads[j], prior.unused = spread, prior.unused - (spread > 0)
+        _set_pivots(prior, factor, j, spread)
+    prior.stale |= not prior.spreads[j] / 2 <= spread <= 2 * prior.spreads[j]
 
 
 @inline
