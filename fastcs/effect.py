@@ -230,8 +230,8 @@ class EffectSequence(Updatable):
             title = f"{self.family}, n = {self.n} of {self.planned_rows} planned, delta = {self.delta:g}"
             return summarise(title, self.table())
 
-    def _batch(self, X: Rows, y: Any, *options: Any) -> Batch:
-        batch = super()._batch(X, y, *options)
+    def _batch(self, X: Rows, y: Any, *options: Any, **others: Any) -> Batch:
+        batch = super()._batch(X, y, *options, **others)
         if self._update_one is not self._shortcut and (batch.size or batch.columns):
             self._state.slabs.aim(directions.resolve(self._directions, batch.columns))
             if self._columns:  # the call that brought the names went through, so their order is final

@@ -172,6 +172,18 @@ def test_the_vector_played_has_the_best_bound_of_a_grid(kind, bound):
         policy.update(x, float(rng.random() < 0.6 + 0.3 * x[0] or not policy.n))
 
 
+def test_more_arms_may_wait_than_a_refit_keeps():
+    policy, twin = (
+        build("BayesUCB", "logistic", dim=3, norm_bound=4),
+        twin_of("BayesUCB", "logistic", dim=3, norm_bound=4),
+    )
+    waiting = np.random.default_rng(0).normal(size=(2500, 3))
+    for x in waiting:
+        policy.select([x])
+    policy.update(waiting[0], 1), twin.update(waiting[0], 1)
+    np.testing.assert_allclose(reopened(policy).scores(np.eye(3)), twin.indices(np.eye(3), waiting[-1024:]), rtol=1e-6)
+
+
 def test_refits_are_spaced_by_the_number_of_parameters():
     policy, rng, fits = policies.Thompson(dim=160, norm_bound=30), np.random.default_rng(0), set()
     for _ in range(200):
@@ -221,6 +233,12 @@ def test_reseeding_gives_the_draws_of_that_seed_and_keeps_the_rows(cls):
     before = copy.deepcopy(policy)
     policy.reseed(7)
     assert play(policy, "logistic", 30) == play(seeded, "logistic", 30) != play(before, "logistic", 30)
+
+
+def test_the_saved_keys_of_a_scaled_prior_and_an_unknown_sigma():
+    keys = ["columns", "n", "mean", "factor", "last_refit", "refit_due", "residual", "terms", "span", "spanning"]
+    prior = ["strength", "arms", "calls", "unused", "stale", "lowest", "highest", "sums", "spreads"]
+    assert build("Greedy", "unknown sigma", dim=2)._contents().lasting.keys() == {*keys, *(f"prior/{k}" for k in prior)}
 
 
 def test_queries_refuse_bad_input_by_name():

@@ -1,5 +1,6 @@
 """`PerAction`, against a list of separate policies."""
 
+import functools
 import pickle
 
 import numpy as np
@@ -11,6 +12,7 @@ import fastcs
 from fastcs import arms, jit, policies
 from fastcs.policies import PerAction
 from fastcs.simulation.environment import Seeds
+from tests.test_interrupts import at_poll
 from tests.test_laplace import KINDS, build, each_kind, each_name, rounds, twin_of, world
 from tests.test_schema import assert_same, reopened
 
@@ -224,3 +226,18 @@ def test_a_compiled_loop_makes_the_choices_of_a_python_loop():
         with pytest.raises(error, match=message):
             call()
     assert_same(other, policy)
+
+
+@each_kind
+def test_it_plays_the_same_however_often_it_is_interrupted(kind):
+    policy, calm = (PerAction(build("BayesUCB", kind, dim=3), actions=3) for _ in range(2))
+    for t, (offered, outcomes) in enumerate(rounds(kind, 3, 100)):
+        at_poll(t % 11, policy.scores, offered[0])
+        action = calm.select(offered[0])
+        assert policy.select(offered[0]) == action
+        calm.update(offered[0], outcomes[action], action=action)
+        update = functools.partial(policy.update, offered[0], outcomes[action], action=action)
+        if at_poll(t % 7, update) and policy.n == t:
+            update()
+    assert list(policy.scores(offered[0])) == list(calm.scores(offered[0]))
+    assert_same(policy, calm)

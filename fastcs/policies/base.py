@@ -74,6 +74,8 @@ class Policy(Updatable):
         The compiled state. Each run of a simulation reseeds every `components.Random` in it.
     settings : dict
         The subclass's own arguments, by name and already checked. Copies are built from them.
+    partner : ConfidenceSequence, optional
+        One that the agent updates. The two share a lock and their column names.
 
     Examples
     --------

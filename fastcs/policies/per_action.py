@@ -60,7 +60,8 @@ class PerAction(Scoring):
         super().__init__(policy.family, Actions(self._template._agent), {"policy": self._template})
         self._columns[:] = policy._columns
         self._update_action = bind(_update_action, self._lock, self._agent)
-        self._model_bytes = sum(x.nbytes for part in policy._agent.parts().values() for x in part.export().values())
+        fields = [x for part in policy._agent.parts().values() for x in vars(part).values()]
+        self._model_bytes = sum(x.nbytes for x in fields if isinstance(x, np.ndarray))
         self._check_room(actions)
         for _ in range(actions):
             self.add_action()

@@ -46,7 +46,8 @@ class Uniform(Policy):
         family: Family = Logistic(),
         seed: int = 0,
     ) -> None:
-        settings = unbounded(family, dim, norm_bound, delta) | dict(family=family, seed=_checks.seed(seed))
+        settings = unbounded(family, dim, norm_bound, delta)
+        settings |= dict(family=family, seed=_checks.seed(seed))
         super().__init__(family, _Agent(family, settings["dim"], settings["seed"]), settings)
 
     def probabilities(self, arms: ArrayLike) -> np.ndarray:
