@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy import ndarray  # NumPy's attributes are slow to look up
 from numpy.typing import ArrayLike
 
 from fastcs import storage
@@ -66,7 +67,6 @@ class Updatable(storage.Savable):
         self,
         X: Rows,
         y: ArrayLike,
-        *,
         weights: ArrayLike | None = None,
         offset: ArrayLike | None = None,
         trials: ArrayLike | None = None,
@@ -97,9 +97,9 @@ class Updatable(storage.Savable):
         >>> cs.n, cs.columns
         (203, ['a', 'b'])
         """
-        row = type(X) is np.ndarray and X.dtype is FLOAT and X.ndim == 1
-        number = isinstance(y, float) or (isinstance(y, int) and abs(y) < 2**53)
-        if row and number and weights is offset is trials is exposure is None and self._update_one(X, y):
+        bare = weights is None and offset is None and trials is None and exposure is None
+        plain = bare and type(X) is ndarray and X.dtype is FLOAT and X.ndim == 1
+        if plain and (isinstance(y, float) or (isinstance(y, int) and abs(y) < 2**53)) and self._update_one(X, y):
             return
         with self._lock:
             batch = self._batch(X, y, weights, offset, trials, exposure)

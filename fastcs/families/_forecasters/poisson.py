@@ -88,7 +88,7 @@ class PoissonFilter(Filter):
     def step(self, b: int, seen: Observation) -> float:
         x, y, weight = seen.x, seen.y, seen.weight * self.weight
         m, variance = project(self.beliefs, b, x)
-        v, count, unit = max(variance, 1e-100), y * weight, y if y > LEAST_COUNT else 1.0
+        v, count, unit = max(variance, 1e-100), y * weight, y + 1.0 * (y <= LEAST_COUNT)
         # Measuring the logit from log y keeps the loss of a large count free of cancellation.
         t, gap, s = _posterior(m + seen.offset - math.log(unit), v, count, max(unit * weight, TINY_ROOT))
         ratio = 1 / (1 + s)
@@ -103,5 +103,5 @@ class PoissonFilter(Filter):
             pearson = shift * shift / (v * s * ratio) if s > 0 else 0.0
             self.pearson += pearson
             note(self.spread, x, s / v, pearson, ratio)
-        expected = (count * math.expm1(t) if y > LEAST_COUNT else weight * math.exp(t)) - count * (t - v * ratio / 2)
+        expected = count * (math.expm1(t) - t + v * ratio / 2) if y > LEAST_COUNT else weight * math.exp(t)
         return expected + gain + (shift * shift / v - s * ratio) / 2

@@ -21,7 +21,7 @@ _NEW = 0.1  # a row of less leverage is charged none of it
 _FEW_LARGE = 4.0  # allows for a variance that rests on a few large residuals,
 _ONE_LARGE = 0.75  # and most of all for one that rests on a single one
 _BATCH = 32  # rows that enter a factor together
-_WAIT = 6  # rows for each column between eigenvalues, which cost dim^3
+_WAIT = 6, 24  # the least and most rows for each column between eigenvalues, which cost dim^3
 _MOST = 1e30  # stands in for an inflation that overflows
 
 
@@ -29,7 +29,8 @@ class Scatter(State):
     """A sum of multiples of x x^T, and an upper bound on its largest eigenvalue against a fit's information."""
 
     fit: RunningFit
-    growth: float  # the eigenvalue is found again once the rows have grown by this share
+    growth: float  # the eigenvalue is found again once the rows have grown by this share,
+    wait: int  # and by this many
     factor: Matrix  # the sum is factor^T factor, plus that of the first `waiting` rows of `batch`
     batch: Matrix
     waiting: int
@@ -40,7 +41,8 @@ class Scatter(State):
     spare: Matrix
 
     def __init__(self, fit: RunningFit, dim: int, growth: float) -> None:
-        self.fit, self.growth, self.due = fit, growth, _WAIT * dim
+        self.fit, self.growth = fit, growth
+        self.due = self.wait = dim * int(np.clip(dim - 14, *_WAIT))
         self.factor, self.batch, self.column = zeros(dim, dim), zeros(_BATCH, dim), zeros(_BATCH)
         self.work, self.spare = zeros(2, dim + dim % 2, dim)
 
@@ -75,7 +77,7 @@ def _measure(scatter: Scatter, n: int) -> None:
         work = poll(work + dim * dim)
         scatter.fit.whiten(row(scatter.work, i), row(scatter.factor, i))
     scatter.largest = top_singular_square(scatter.work, dim, scatter.spare)
-    scatter.due = n + max(_WAIT * dim, int(scatter.growth * n))
+    scatter.due = n + max(scatter.wait, int(scatter.growth * n))
 
 
 class Spread(State):
