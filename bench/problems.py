@@ -24,6 +24,10 @@ def _over(family: str, make: Callable[..., Any], **options: Any) -> tuple[Family
 
 
 POLICIES: dict[str, tuple[Family, Callable[..., Any]]] = {
+    "Guarded": (Logistic(), policies.Guarded),
+    "Guarded-poisson": _over("poisson", policies.Guarded),
+    "Guarded-gaussian": _over("gaussian", policies.Guarded),
+    "Guarded-multinomial": _over("multinomial", policies.Guarded, rewards=REWARDS),
     "default": _over("logistic", _default),
     "default-poisson": _over("poisson", _default),
     "default-gaussian": _over("gaussian", _default),
@@ -47,7 +51,7 @@ POLICIES: dict[str, tuple[Family, Callable[..., Any]]] = {
 }
 
 
-def policy(name: str, dim: int, norm_bound: float = NORM_BOUND) -> policies.Policy:
+def policy(name: str, dim: int, norm_bound: float | None = NORM_BOUND) -> policies.Policy:
     return POLICIES[name][1](dim=dim, norm_bound=norm_bound)
 
 

@@ -1,15 +1,21 @@
-"""Regret of the policies: published figures beside ours, the default against its rivals, and the sets' radii.
+"""Regret of the policies: a suite of problems, the published figures, optimism against its rivals, and the sets' radii.
 
-python bench/regret.py [--runs 300] [--workers N]. Each figure is a mean over runs, with its standard error.
+python -m bench.regret [PART ...] [--runs 300] [--workers N]. Each figure is a mean over runs, with its standard error.
+The parts `speed` and `wabbit` time `Guarded`. For a quick study, try `suite --runs 30`.
 """
 
 import argparse
+import functools
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from scipy.special import expit
 
 import fastcs
+from bench import problems, timing
+from bench.suite import PROBLEMS
 from fastcs import arms, policies
+from fastcs.simulation.run import Plan, Run
 
 HORIZON = 4000
 LOGISTIC, CLASSES = fastcs.Logistic(), fastcs.Multinomial(4)
@@ -153,11 +159,98 @@ def radii(runs, workers):
         print(f"| d = {dim}, S = {bound}, n = {horizon} | {' | '.join(cells)} |")
 
 
+def suite_run(problem, run):
+    """On one instance: the regret of each policy of the table, then Guarded's bound and its overruled rounds."""
+    env = problem.environment(run)
+    model, paid = dict(dim=env.dim, family=env.family), dict(rewards=env.rewards)
+    bounded = model | dict(norm_bound=1.25 * np.linalg.norm(env.theta))
+    field = [
+        policies.Guarded(**bounded, **paid),
+        policies.Thompson(**bounded, **paid),
+        policies.Guarded(**model, **paid),
+        policies.Optimistic(fastcs.ConfidenceSequence(**bounded), exact=False, **paid),
+        policies.Uniform(**model),
+    ]
+    plan = Plan(env, problem.horizon, seed=run, batch=problem.batch, delay=0, points=1, record=False)
+    played = [Run.start(plan, policy, 0) for policy in field]
+    for one in played:
+        one.loop.advance(problem.horizon)
+    return [*(one.loop.regret for one in played), played[0].policy.regret_bound, played[0].policy.overruled]
+
+
+def suite(runs, workers):
+    """Problems with a million rounds, or 200 columns, take a fifth of the runs."""
+    heads = "Guarded", "Thompson", "ratio", "Guarded, no norm bound", "exact=False", "Uniform", "regret_bound"
+    print(f"| problem | rounds | runs | {' | '.join(heads)} | overruled |\n{'|---' * 11}|")
+    shares = {False: [], True: []}
+    for problem in PROBLEMS:
+        count = max(runs // 5, 2) if problem.horizon * problem.dim > 10**6 else runs
+        with ThreadPoolExecutor(workers) as pool:
+            ours, theirs, *rest = np.transpose(list(pool.map(functools.partial(suite_run, problem), range(count))))
+        share, error = ratio(ours, theirs)
+        shares[problem.held_out].append(share)
+        cells = [mean(ours), mean(theirs), f"{share:.2f} ± {error:.2f}", *(f"{x.mean():,.0f}" for x in rest)]
+        name = f"{problem}{' (held out)' * problem.held_out}"
+        print(f"| {name} | {problem.horizon:,} | {count} | {' | '.join(cells)} |", flush=True)
+    for name, found in ("tuning", shares[False]), ("held-out", shares[True]), ("all", shares[False] + shares[True]):
+        print(f"\nRatio on {name} problems: geometric mean {np.exp(np.log(found).mean()):.2f}, most {max(found):.2f}")
+
+
+def speed(patience):
+    """One run for each row, stopped after `patience` seconds of CPU time."""
+    cases = [
+        (f"20 fresh arms, d = {dim}", "Guarded", dim, None, problems.NORM_BOUND, 10**5 if dim > 20 else 10**6)
+        for dim in (2, 5, 20, 50, 200)
+    ]
+    for family in "poisson", "gaussian", "multinomial":
+        cases.append((f"{family.capitalize()}, d = 5", f"Guarded-{family}", 5, None, problems.NORM_BOUND, 10**6))
+    for name in "clicks", "separable", *problems.GIVEN_CLIFFS:
+        cases.append((f"{name}, d = 5", "Guarded", 5, *problems.cliff(name, 2 * 10**5)[:2], 2 * 10**5))
+    print("\n| Guarded on | norm bound | rounds | a round | draws | growth |\n|---|---|---|---|---|---|")
+    for label, name, dim, env, norm_bound, horizon in cases:
+        for bound in norm_bound, None:
+            policy = problems.policy(name, dim, bound)
+            trace, _ = timing.play(policy, env or problems.environment(policy.family, dim), horizon, patience)
+            draws = trace.cost / (timing.normal_seconds() * problems.ARMS * dim)
+            cells = "yes" if bound else "no", f"{trace.rounds:,}", timing.duration(trace.cost), f"{draws:.1f}"
+            print(f"| {label} | {' | '.join(cells)} | {trace.growth:.1f} |", flush=True)
+
+
+def wabbit(rounds=10_000):
+    """The least CPU time of five runs each, at d = 5."""
+    from bench import peers
+    from bench.test_peers import DIM, Contest
+
+    contest, policy = Contest(LOGISTIC, rounds), problems.policy("Guarded", DIM)
+    env = problems.environment(LOGISTIC, DIM, arms.Given(contest.A))
+    theirs = timing.seconds(peers.vowpal_wabbit(contest.A, contest.Y), 5)
+    print(f"\n| {rounds:,} rounds | Guarded | Vowpal Wabbit | times faster |\n|---|---|---|---|")
+    for name, work in [
+        ("from a Python loop", contest.ours("Guarded")),
+        ("in simulate", lambda: fastcs.simulate(policy, env, horizon=rounds, workers=1)),
+    ]:
+        ours = timing.seconds(work, 5)
+        print(
+            f"| {name} | {timing.duration(ours / rounds)} | {timing.duration(theirs / rounds)} | {theirs / ours:.0f} |"
+        )
+
+
 if __name__ == "__main__":
+    parts = {
+        "suite": lambda: suite(max(options.runs // 6, 2), options.workers),
+        "speed": lambda: speed(options.patience),
+        "wabbit": wabbit,
+        "published": lambda: published(max(options.runs // 6, 2), options.workers),
+        "contests": lambda: contests(options.runs, options.workers),
+        "radii": lambda: radii(max(options.runs // 3, 2), options.workers),
+    }
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)} (default: all)")
     parser.add_argument("--runs", type=int, default=300, help="for the targets; the other rows take a sixth as many")
     parser.add_argument("--workers", type=int)
+    parser.add_argument("--patience", type=float, default=30, help="the most seconds for a timed run")
     options = parser.parse_args()
-    published(max(options.runs // 6, 2), options.workers)
-    contests(options.runs, options.workers)
-    radii(max(options.runs // 3, 2), options.workers)
+    if unknown := set(options.parts) - parts.keys():
+        parser.error(f"there is no part {min(unknown)}")
+    for part in options.parts or parts:
+        parts[part]()

@@ -3,6 +3,7 @@
 from fastcs.policies.base import Policy
 from fastcs.policies.custom import Jitted
 from fastcs.policies.ecolog import AdaOFUECOLog
+from fastcs.policies.guarded import Guarded
 from fastcs.policies.laplace import Greedy, Thompson
 from fastcs.policies.mlogb import MLogB
 from fastcs.policies.mnl_ucb import MNLUCB, MNLUCBPlus
@@ -10,7 +11,21 @@ from fastcs.policies.ofulog import OFULog, OFULogR
 from fastcs.policies.optimistic import OFUGLB, OFUL, OFULogPlus, Optimistic
 from fastcs.policies.uniform import Uniform
 
-NAMED = (OFULogPlus, OFUGLB, OFUL, OFULog, OFULogR, AdaOFUECOLog, MNLUCBPlus, MNLUCB, MLogB, Thompson, Greedy, Uniform)
+NAMED = (
+    Guarded,
+    OFULogPlus,
+    OFUGLB,
+    OFUL,
+    OFULog,
+    OFULogR,
+    AdaOFUECOLog,
+    MNLUCBPlus,
+    MNLUCB,
+    MLogB,
+    Thompson,
+    Greedy,
+    Uniform,
+)
 
 __all__ = [
     "MNLUCB",
@@ -19,6 +34,7 @@ __all__ = [
     "OFUL",
     "AdaOFUECOLog",
     "Greedy",
+    "Guarded",
     "Jitted",
     "MLogB",
     "MNLUCBPlus",

@@ -17,8 +17,9 @@ from fastcs._numba.lanes import padded
 from fastcs.arms import Fresh
 from fastcs.arms.base import MAX_ROUNDS
 from fastcs.arms.infinite import Infinite
+from fastcs.policies._parts.interpreter import Interpreter
 from fastcs.policies.base import Policy
-from fastcs.policies.custom import PythonPolicy, adapt
+from fastcs.policies.custom import adapt
 from fastcs.simulation.checkpoint import Checkpoint
 from fastcs.simulation.environment import Environment
 from fastcs.simulation.jobs import Job, execute
@@ -83,7 +84,8 @@ def compare(
     templates = _templates(policies, environment, runs)
     _check_size(plan, runs, templates)
     if workers is None:
-        interpreted = environment.arms.interpreted or any(isinstance(x, PythonPolicy) for x in templates.values())
+        parts = [part for policy in templates.values() for part in policy._agent.parts().values()]
+        interpreted = environment.arms.interpreted or any(isinstance(part, Interpreter) for part in parts)
         workers = 1 if interpreted else numba.config.NUMBA_NUM_THREADS
     workers = _checks.count("workers", workers)
     store = None if checkpoint is None else Checkpoint(checkpoint, plan, runs, templates)

@@ -7,7 +7,7 @@ from fastcs._loss.history import LikelihoodStream
 from fastcs._math.elementary import exp
 from fastcs._math.linalg import gather, in_ball
 from fastcs._math.tolerances import FIT_GAP, LARGEST_ENTRY, SUM_ROUNDING, TOLERANCE
-from fastcs._numba import Matrix, Vector, inline, method
+from fastcs._numba import Matrix, Vector, inline, kernel, method
 from fastcs._numba.lanes import WIDTH, Lanes, largest, load, maximum, splat, sqrt, store, zeros
 from fastcs._sets.level_set import LevelSet
 from fastcs._sets.region import Region
@@ -20,10 +20,11 @@ from fastcs.policies._parts.fits import Schedule, mark, minimise, unmark
 from fastcs.policies._parts.softmax import Softmax, covary, entry, first_order, mean_reward
 
 
-class _Screen(Screen):
+class SoftmaxScreen(Screen):
     """With several logits, self-concordance is in terms of the range of their changes, class 0 included."""
 
     softmax: Softmax
+    height: float  # the set's radius, as `enclose_afresh` found it
 
     def __init__(self, level_set: LevelSet, softmax: Softmax) -> None:
         super().__init__(level_set)
@@ -40,11 +41,27 @@ class _Screen(Screen):
         return largest(longest)
 
 
+@kernel
+def enclose_afresh(level_set: LevelSet, screen: SoftmaxScreen, radius_scale: float) -> bool:
+    """Refit to all the rows, and find the outer ellipsoid. Returns whether the fits converged."""
+    solver = level_set.solver
+    level_set.settle(level_set.stream.confidence)
+    settled = minimise(solver, 100 * FIT_GAP, confined(solver))
+    if level_set.ridged:
+        settled &= minimise(level_set.ridge, 100 * FIT_GAP, False)
+    level_set.bracket(radius_scale)
+    screen.height = radius(solver)
+    screen.anchor(False)
+    screen.floor()
+    screen.enclose()
+    return settled
+
+
 class SoftmaxOptimist(SetAgent):
     """Plays from the set as it was at the last refit."""
 
     set: LevelSet
-    screen: _Screen
+    screen: SoftmaxScreen
     softmax: Softmax
     schedule: Schedule
     running: RunningLoss
@@ -60,7 +77,7 @@ class SoftmaxOptimist(SetAgent):
         super().__init__(stream, stream.link.logits, new_region, radius_scale)
         self.running = RunningLoss(stream)
         self.set, self.softmax = LevelSet(stream, False), Softmax(stream.dim, rewards)
-        self.screen, self.schedule = _Screen(self.set, self.softmax), Schedule(stream.dim, stream.ball)
+        self.screen, self.schedule = SoftmaxScreen(self.set, self.softmax), Schedule(stream.dim, stream.ball)
         self.arm, self.other = zeros(2, stream.dim * stream.link.logits)
 
     def make_room(self) -> None:
@@ -75,19 +92,12 @@ class SoftmaxOptimist(SetAgent):
 
     @method
     def refit(self) -> None:
-        stream, solver, screen = self.stream, self.set.solver, self.screen
+        solver, screen = self.set.solver, self.screen
         unmark(self.schedule)
-        self.set.settle(stream.confidence)
-        settled = minimise(solver, 100 * FIT_GAP, confined(solver))
-        if self.set.ridged:
-            settled &= minimise(self.set.ridge, 100 * FIT_GAP, False)
-        self.set.bracket(self.radius_scale)
-        self.height, self.holds = radius(solver), self.running.value <= solver.level.high
-        screen.anchor(False)
-        screen.floor()
-        screen.enclose()
+        settled = enclose_afresh(self.set, screen, self.radius_scale)
+        self.height, self.holds = screen.height, self.running.value <= solver.level.high
         self.unsettled += not settled and screen.radius < math.inf  # an infinite index rests on no fit
-        mark(self.schedule, stream.n)
+        mark(self.schedule, self.stream.n)
 
     @method
     def observe(self, seen: Observation) -> None:
@@ -111,7 +121,7 @@ class SoftmaxOptimist(SetAgent):
             covary(softmax, screen.inverse, arms, s)
             index = splat(0.0)
             if screen.radius < LARGEST_ENTRY:
-                index = _ceiling(softmax, mean_reward(softmax, screen.centre, arms, s), screen.radius)
+                index = ceiling(softmax, mean_reward(softmax, screen.centre, arms, s), screen.radius)
             else:  # no arm is bounded yet: play the least known
                 for k in range(len(softmax.covariance)):
                     index += load(softmax.covariance, k, k, 0)
@@ -137,7 +147,7 @@ def _catch_up(agent: SoftmaxOptimist) -> None:
 
 
 @inline
-def _ceiling(softmax: Softmax, mean: Lanes, r: float) -> Lanes:
+def ceiling(softmax: Softmax, mean: Lanes, r: float) -> Lanes:
     """A bound on the mean reward over the ellipsoid, after `covary` and `mean_reward`. docs/policies.md has the proof.
 
     With p the chances, no logit strays further than u_k from the p-weighted mean of the changes. For any set A of
