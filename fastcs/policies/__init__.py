@@ -4,7 +4,7 @@ from fastcs.policies.base import Policy
 from fastcs.policies.custom import Jitted
 from fastcs.policies.ecolog import AdaOFUECOLog
 from fastcs.policies.guarded import Guarded
-from fastcs.policies.laplace import Greedy, Thompson
+from fastcs.policies.laplace import BayesUCB, Greedy, Thompson
 from fastcs.policies.mlogb import MLogB
 from fastcs.policies.mnl_ucb import MNLUCB, MNLUCBPlus
 from fastcs.policies.ofulog import OFULog, OFULogR
@@ -22,6 +22,7 @@ NAMED = (
     MNLUCBPlus,
     MNLUCB,
     MLogB,
+    BayesUCB,
     Thompson,
     Greedy,
     Uniform,
@@ -33,6 +34,7 @@ __all__ = [
     "OFUGLB",
     "OFUL",
     "AdaOFUECOLog",
+    "BayesUCB",
     "Greedy",
     "Guarded",
     "Jitted",
