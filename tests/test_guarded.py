@@ -89,11 +89,7 @@ def saboteur(wait=0):
     return policies.Jitted(sabotage, count_down, np.array([wait]))
 
 
-DESIGNS = {
-    "plain": lambda X: X,
-    "badly scaled": lambda X: X * [300, 1, 0.01],
-    "dependent": lambda X: X[:, [0, 1, 1]],
-}
+DESIGNS = {"plain": np.eye(3), "badly scaled": np.diag([300, 1, 0.01]), "dependent": np.eye(3)[:, [0, 1, 1]]}
 
 
 @each_family
@@ -103,10 +99,9 @@ def test_the_intervals_hold_those_of_the_set_at_the_last_refresh(family, norm_bo
     env, rng, finite = environment(family), np.random.default_rng(0), 0
     policy = guarded(family, norm_bound=norm_bound, proposer=Worst(env))
     for rows in 0, 1, 2, 5, 30, 100, 600, 3000:
-        X = rng.uniform(-0.57, 0.57, (rows + 9, 3))
+        X = rng.uniform(-0.57, 0.57, (rows + 9, 3)) @ DESIGNS[design]
         X[-1] = 0
-        y, X = [outcome(env, x, rng) for x in X[:rows]], DESIGNS[design](X)
-        policy.update(X[:rows], y)
+        policy.update(X[:rows], [outcome(env, x, rng) for x in X[:rows] / [DESIGNS[design].max(), 1, 1]])
         policy.select(offered := X[rows:])
         low, high, mean = intervals(policy, 9)
         assert policy._agent.refreshed == policy.n
@@ -227,7 +222,7 @@ def test_a_good_proposer_is_left_alone():
 
 def test_the_bound_stops_growing_once_the_best_arm_is_known():
     policy = guarded(fastcs.Logistic())
-    policy.update(np.eye(3).repeat(500, axis=0), np.arange(1500) < 400)
+    policy.update(np.eye(3).repeat(5000, axis=0), np.arange(15_000) < 4000)
     assert [policy.select(np.eye(3)) for _ in range(5)] == [0] * 5 and policy.regret_bound == 0
 
 

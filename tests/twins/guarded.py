@@ -14,12 +14,19 @@ class Ledger:
         rivals = [self.mean(bound) - self.mean(low[i]) for j, bound in enumerate(high) if j != i and bound > low[i]]
         return max(rivals, default=0.0), self.mean(high[i]) - self.mean(low[i])
 
+    def balance(self):
+        """The least of the net earnings, and for each cut, the earnings that it kept plus the net earnings since."""
+        charges, widths, _ = np.reshape(self.bounded, (-1, 3)).T
+        earned, net = self.budget * widths, self.budget * widths - charges
+        cuts = [2**k for k in range(len(net).bit_length())]
+        return min([net.sum()] + [earned[cut // 2 : cut].sum() + net[cut:].sum() for cut in cuts])
+
     def select(self, low, high, doubts, proposal):
         """The arm played, given each arm's interval and how little it is known."""
         if np.isfinite(high).all():
             rounds = self.bounded
-            charges, widths = np.sum([entry[:2] for entry in rounds] + [self.price(low, high, proposal)], axis=0)
-            overruled, instead = charges > self.budget * widths, np.argmax(high)
+            charge, width = self.price(low, high, proposal)
+            overruled, instead = charge > self.balance() + self.budget * width, np.argmax(high)
         else:
             rounds = self.unbounded
             allowed = int(np.sqrt((len(rounds) + 1) / self.budget))

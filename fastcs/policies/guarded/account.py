@@ -8,12 +8,17 @@ from fastcs._numba import Schema, State, inline
 class Account(State):
     """A round is charged a bound on its regret, and earns `budget` times the width of its arm's interval.
 
+    Whenever the number of such rounds doubles, the balance is cut to what they have earned since it last did. The first
+    intervals can be so wide that their earnings would otherwise pay for anything, for ever.
+
     A round with an infinite interval has the width inf. It counts as `unbounded`, and leaves the balance alone.
     """
 
     budget: float
     balance: float
+    recent: float  # earned since the last cut
     charges: float
+    bounded: int  # rounds
     overruled: int  # rounds whose proposal was refused
     unbounded: int
     explored: int  # unbounded rounds whose proposal was refused
@@ -22,7 +27,7 @@ class Account(State):
         self.budget = budget
 
     def schema(self) -> Schema:
-        keys = "balance", "charges", "overruled", "unbounded", "explored"
+        keys = "balance", "recent", "charges", "bounded", "overruled", "unbounded", "explored"
         return self.scalars(**{key: key for key in keys})
 
 
@@ -39,6 +44,10 @@ def book(account: Account, charge: float, width: float, overruled: bool) -> None
     account.overruled += overruled
     if width < math.inf:
         account.balance += account.budget * width - charge
+        account.recent += account.budget * width
+        account.bounded += 1
+        if account.bounded & (account.bounded - 1) == 0:
+            account.balance, account.recent = min(account.balance, account.recent), 0.0
     else:
         account.unbounded += 1
         account.explored += overruled

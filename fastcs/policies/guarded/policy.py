@@ -13,7 +13,7 @@ from fastcs.policies._parts.arguments import multiplier, payoffs
 from fastcs.policies.base import Policy
 from fastcs.policies.custom import PythonPolicy, adapt
 from fastcs.policies.guarded.agent import Guard
-from fastcs.policies.laplace import Thompson as BayesUCB
+from fastcs.policies.laplace import BayesUCB
 from fastcs.sequence import ConfidenceSequence
 
 
