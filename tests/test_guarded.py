@@ -161,22 +161,22 @@ ARM_SETS = {"fresh": arms.Fresh(5), "one-hot": arms.Fixed(np.eye(3))}
     ids=["at once", "late", "no norm bound"],
 )
 def test_a_hostile_proposer_costs_the_root_of_the_horizon(family, offered, options, feedback):
-    """Over 16 times the rounds, a root grows 4 times and a logarithm a little more. Unguarded, it is 16."""
+    """Over 4 times the rounds, a root doubles, and with a logarithm grows a little more. Unguarded, it is 4."""
     policy = guarded(family, proposer=saboteur(), budget=1.5, delta=1e-3, **options)
-    marks = [*range(1, 100), 1000, 15_000, 240_000]
+    marks = [*range(1, 100), 1000, 60_000, 240_000]
     regret, bound = curves(policy, environment(family, offered), marks, **feedback)
-    assert (regret <= bound).all() and regret[-1] < 6.5 * regret[-2]
-    assert bound[-1] < 6.5 * bound[-2] or ("norm_bound" in options and family.outcomes[1] > 2)
+    ceiling = regret if "norm_bound" in options and family.outcomes[1] > 2 else bound  # where the bound is infinite
+    assert (regret <= bound).all() and ceiling[-1] < 2.5 * ceiling[-2]
 
 
 def test_savings_buy_a_late_saboteur_no_more_than_the_root():
     env, found = environment(fastcs.Logistic(), ARM_SETS["one-hot"]), []
-    for horizon in 25_000, 400_000:
+    for horizon in 200_000, 800_000:
         policy = guarded(env.family, proposer=saboteur(horizon // 2), budget=1.5)
         regret, bound = curves(policy, env, [horizon // 2, horizon])
         assert (regret <= bound).all() and regret[1] > 3 * regret[0]
         found.append(regret[1])
-    assert found[1] < 6.5 * found[0]
+    assert found[1] < 2.5 * found[0]
 
 
 @pytest.mark.parametrize("name", ["logistic", "poisson", "gaussian"])
@@ -222,7 +222,7 @@ def test_a_good_proposer_is_left_alone():
 
 def test_the_bound_stops_growing_once_the_best_arm_is_known():
     policy = guarded(fastcs.Logistic())
-    policy.update(np.eye(3).repeat(5000, axis=0), np.arange(15_000) < 4000)
+    policy.update(np.eye(3).repeat(500, axis=0), np.concatenate([np.arange(500) < k for k in (350, 150, 150)]))
     assert [policy.select(np.eye(3)) for _ in range(5)] == [0] * 5 and policy.regret_bound == 0
 
 

@@ -23,7 +23,7 @@ class Ledger:
 
     def select(self, low, high, doubts, proposal):
         """The arm played, given each arm's interval and how little it is known."""
-        if np.isfinite(high).all():
+        if np.isfinite([*high, *self.price(low, high, proposal)]).all():
             rounds = self.bounded
             charge, width = self.price(low, high, proposal)
             overruled, instead = charge > self.balance() + self.budget * width, np.argmax(high)
