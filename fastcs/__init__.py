@@ -6,6 +6,7 @@ from fastcs import _sources, arms, jit, kernels, plot, policies, rules  # noqa: 
 from fastcs._queries.diagnostics import ModelWarning
 from fastcs._saving.objects import _rebuild  # noqa: F401 (pickles name it here)
 from fastcs.compilation import precompile
+from fastcs.effect import EffectSequence
 from fastcs.families import Gaussian, Logistic, Multinomial, Poisson
 from fastcs.sequence import ConfidenceSequence
 from fastcs.simulation import Comparison, Environment, Result, compare, simulate
@@ -14,6 +15,7 @@ from fastcs.storage import load
 __all__ = [
     "Comparison",
     "ConfidenceSequence",
+    "EffectSequence",
     "Environment",
     "Gaussian",
     "Logistic",

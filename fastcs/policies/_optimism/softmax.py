@@ -64,8 +64,8 @@ class SoftmaxOptimist(SetAgent):
     screen: SoftmaxScreen
     softmax: Softmax
     schedule: Schedule
-    running: RunningLoss
-    holds: bool  # whether that set holds `truth`
+    running: RunningLoss  # the loss of `truth`
+    holds: bool  # whether the set of the last refit holds `truth`
     height: float  # its radius
     arm: Vector  # in parameter space
     other: Vector
