@@ -282,6 +282,19 @@ def test_a_proposer_that_raises_leaves_the_account_and_the_set_alone():
     assert (policy.n, policy.regret_bound) == (0, 0)
 
 
+def test_weights_and_offsets_reach_the_set_and_the_proposer_or_are_refused():
+    inner, plain = (fastcs.ConfidenceSequence(fastcs.Logistic(), dim=3, norm_bound=2.5) for _ in range(2))
+    policy = guarded(fastcs.Logistic(), proposer=policies.Optimistic(inner))
+    for learner in policy, plain:
+        learner.update(np.eye(3), [700, 300, 300], trials=1000, offset=[0.1, 0, -0.1])
+    assert policy.cs.interval([1, 0, 0]) == inner.interval([1, 0, 0]) == plain.interval([1, 0, 0])
+    assert policy.select(np.eye(3)) == 0 and policy.regret_bound == 0
+    policy = guarded(fastcs.Logistic(), proposer=saboteur())
+    with pytest.raises(ValueError, match="weights"):
+        policy.update([1, 0, 0], 0.5, weights=2)
+    assert policy.n == 0
+
+
 def test_it_takes_on_the_proposers_limits_and_column_names():
     policy = guarded(fastcs.Logistic(), proposer=policies.OFULogPlus(dim=3, norm_bound=3))
     with pytest.raises(ValueError, match="norm"):

@@ -11,6 +11,7 @@ from fastcs._numba.lanes import WIDTH, load, store, zeros
 from fastcs._sets.gaussian import GaussianRegion
 from fastcs._sets.region import Region
 from fastcs.components.agent import Agent, best, offer
+from fastcs.components.learner import Learner
 from fastcs.components.observation import Observation
 from fastcs.components.stream import Stream
 from fastcs.families import Family
@@ -51,7 +52,7 @@ class Guard(SetAgent):
         super().__init__(stream, family.logits, new_region, radius_scale)
         self.proposer, self.account, self.optimistic = proposer, Account(budget), zeros(stream.dim)
         self.norm_limit, self.refreshed, self.holds = proposer.norm_limit, -1, True
-        self.effort += proposer.effort
+        self.effort, self.options = self.effort + proposer.effort, _common_options(stream, proposer)
         if not isinstance(stream, LikelihoodStream):
             self.make_region()
             assert isinstance(self.region, GaussianRegion)
@@ -141,6 +142,12 @@ class Guard(SetAgent):
     @method
     def radius(self) -> float:
         return self.bounds.height
+
+
+def _common_options(*learners: Learner) -> tuple[str, ...]:
+    """What all of them read. Any that reads weights reads whole ones."""
+    read = [{*one.options, "whole weights"} if "weights" in one.options else {*one.options} for one in learners]
+    return tuple(sorted(set.intersection(*read)))
 
 
 @inline
