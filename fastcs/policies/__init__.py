@@ -9,6 +9,7 @@ from fastcs.policies.mlogb import MLogB
 from fastcs.policies.mnl_ucb import MNLUCB, MNLUCBPlus
 from fastcs.policies.ofulog import OFULog, OFULogR
 from fastcs.policies.optimistic import OFUGLB, OFUL, OFULogPlus, Optimistic
+from fastcs.policies.per_action import PerAction
 from fastcs.policies.uniform import Uniform
 
 NAMED = (
@@ -44,6 +45,7 @@ __all__ = [
     "OFULogPlus",
     "OFULogR",
     "Optimistic",
+    "PerAction",
     "Policy",
     "Thompson",
     "Uniform",
