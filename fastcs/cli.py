@@ -65,7 +65,12 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     for command, summary, default, runs in (
         ("simulate", "play one policy", "OFULog+", 1),
-        ("compare", "play several policies on the same arms and noise", "Optimistic OFULog+ OFUGLB Thompson", 10),
+        (
+            "compare",
+            "play several policies on the same arms and noise",
+            "Guarded Optimistic OFULog+ OFUGLB Thompson",
+            10,
+        ),
     ):
         sub = commands.add_parser(command, help=summary, description=summary.capitalize() + ".")
         several: dict[str, Any] = {"nargs": "+", "action": "extend"} if command == "compare" else {"nargs": 1}

@@ -286,7 +286,7 @@ def test_weights_and_offsets_reach_the_set_and_the_proposer_or_are_refused():
     inner, plain = (fastcs.ConfidenceSequence(fastcs.Logistic(), dim=3, norm_bound=2.5) for _ in range(2))
     policy = guarded(fastcs.Logistic(), proposer=policies.Optimistic(inner))
     for learner in policy, plain:
-        learner.update(np.eye(3), [700, 300, 300], trials=1000, offset=[0.1, 0, -0.1])
+        learner.update(np.tile(np.eye(3), (100, 1)), [7, 3, 3] * 100, trials=10, offset=[0.1, 0, -0.1] * 100)
     assert policy.cs.interval([1, 0, 0]) == inner.interval([1, 0, 0]) == plain.interval([1, 0, 0])
     assert policy.select(np.eye(3)) == 0 and policy.regret_bound == 0
     policy = guarded(fastcs.Logistic(), proposer=saboteur())

@@ -203,6 +203,7 @@ def test_bad_input_is_refused_and_changes_nothing(case):
 def test_long_rows_are_refused_just_where_the_docs_say(case):
     policy, x = case.build(), np.array([0.6, 0.8, 0.0])
     free = policies.Optimistic, policies.OFUL, *LAPLACE, policies.Uniform
+    free += (policies.Guarded,)
     limited = case.family == fastcs.Logistic() if case.cls is policies.OFUGLB else case.cls not in free
     for take in policy.select, lambda X: policy.update(X, [0, 1]):
         take(np.array([x * (1 + 1e-12), x.astype(np.float32)]))

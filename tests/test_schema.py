@@ -80,6 +80,9 @@ KEYS = {
     "AdaOFUECOLog": "n theta:2 W:2,2 excess last_refit centre:2 shape:2,2 diameter"
     + under("set_aside", ROWS.replace("60", "0")),
     "BayesUCB": LAPLACE + "information" + under("pending", "factor:2,2 arms:1,2 added answered entered"),
+    "Guarded": "n"
+    + under("account", "balance recent charges bounded overruled unbounded explored")
+    + under("sequence", sited(1, 2)),
     "Thompson": LAPLACE + RANDOM,
     "Greedy": LAPLACE + "span:2,2 spanning",
     "Uniform": "n" + RANDOM,

@@ -144,7 +144,18 @@ class WhitenedCoordinates(Coordinates):
         basis, longest = self.basis, splat(0.0)
         for s in range(start - start % WIDTH, stop, WIDTH):
             square, self.work = splat(0.0), poll(self.work + WIDTH * basis.size)
-            for i in range(len(basis)):
+            for i in range(0, len(basis) - 3, 4):  # four at a time, so that no sum waits
+                a = b = c = d = splat(0.0)
+                for j in range(len(basis)):
+                    x = load(columns, j, s)
+                    a, b = a + basis[i, j] * x, b + basis[i + 1, j] * x
+                    c, d = c + basis[i + 2, j] * x, d + basis[i + 3, j] * x
+                store(out, i, s, a)
+                store(out, i + 1, s, b)
+                store(out, i + 2, s, c)
+                store(out, i + 3, s, d)
+                square = square + a * a + b * b + c * c + d * d
+            for i in range(len(basis) - len(basis) % 4, len(basis)):
                 entry = splat(0.0)
                 for j in range(len(basis)):
                     entry += basis[i, j] * load(columns, j, s)

@@ -178,9 +178,16 @@ def inverse_form(root: Tensor, x: Vector) -> float:
 
 @inline
 def inverse_forms(root: Tensor, columns: Matrix, s: int) -> Lanes:
-    """x^T M^-1 x for each of the columns x from s on."""
-    result = splat(0.0)
-    for i in range(root.shape[1]):
+    """x^T M^-1 x for each of the columns x from s on. Four rows of the root go together, so that no sum waits."""
+    result, size = splat(0.0), root.shape[1]
+    for i in range(0, size - 3, 4):
+        a = b = c = d = splat(0.0)
+        for j in range(i + 4):  # the root has zeros above its diagonal
+            x = load(columns, j, s)
+            a, b = a + root[0, i, j] * x, b + root[0, i + 1, j] * x
+            c, d = c + root[0, i + 2, j] * x, d + root[0, i + 3, j] * x
+        result = result + a * a + b * b + c * c + d * d
+    for i in range(size - size % 4, size):
         sums = splat(0.0)
         for j in range(i + 1):
             sums += root[0, i, j] * load(columns, j, s)

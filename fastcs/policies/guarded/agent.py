@@ -181,6 +181,6 @@ def _take_doubts(guard: Guard) -> None:
 @inline
 def _book(guard: Guard, i: int, charge: float, width: float, overruled: bool) -> None:
     book(guard.account, charge, width, overruled)
-    if width < math.inf or guard.bounds.squares[i] == math.inf:  # a fit to separated data has no useful curvature
+    if guard.bounds.enclosed:  # if not, one more row seldom changes that, and each attempt is a slow fit
         guard.leverage += guard.bounds.leverage(i)
     _take_doubts(guard)

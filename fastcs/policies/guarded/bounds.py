@@ -27,6 +27,7 @@ class Bounds(State):
     sampler: Sampler
     level: float  # the set's, at the last refresh,
     height: float  # and its radius
+    enclosed: bool  # whether the ellipsoid's radius is finite
     count: int
     low: Vector  # one per arm; infinite where the ellipsoid and the ball say nothing
     high: Vector
@@ -124,6 +125,7 @@ class LikelihoodBounds(Bounds):
     def refresh(self) -> None:
         self.refits.catch_up()
         self.level, self.height = self.refits.set.solver.level.high, radius(self.refits.set.solver)
+        self.enclosed = self.refits.screen.radius < math.inf
 
     @method
     def survey(self, columns: Matrix, count: int) -> None:
@@ -157,6 +159,7 @@ class GaussianBounds(Bounds):
         region, outer, ball = self.region, self.outer, self.stream.ball
         region.fit(self.stream.confidence, TOLERANCE)
         self.level, self.height = region.level, region.level - region.floor
+        self.enclosed = region.radius < math.inf
         ridge = _RIDGE_SHARE * (region.radius / ball) ** 2
         if 0 < ridge < math.inf:  # add ridge |theta|^2 <= ridge ball^2 to the ellipsoid's inequality
             add_ridge(outer.top, region.top, ridge, self.spare)

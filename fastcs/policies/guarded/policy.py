@@ -42,12 +42,13 @@ class Guarded(Policy):
     rewards : (classes,) array or dict, optional
         What each class pays, for the multinomial family only.
     proposer : Policy, Jitted, or an object with `select(arms)` and `update(x, y)`, optional
-        By default, `BayesUCB` with the arguments above. It is not copied, and is given every row, also those of the
+        By default, `BayesUCB` with the same arguments. It is not copied, and is given every row, also those of the
         rounds in which it was overruled.
     budget : float
         At least 1. The smaller it is, the stronger the guarantee, and the more often a good proposer is overruled.
     radius_scale : float
-        Multiplies the set's radius in nats. Below 1 it voids the guarantee and `regret_bound`.
+        Multiplies the set's radius in nats. Below 1 it voids the guarantee and `regret_bound`; to explore less and keep
+        them, give it to the proposer instead.
 
     Examples
     --------
@@ -94,7 +95,7 @@ class Guarded(Policy):
             raise ValueError(f"family must define sampler(), which gives the mean reward, and {family} does not")
         paid, radius_scale = payoffs(family, rewards), multiplier(radius_scale)
         model = dict(dim=cs.dim, norm_bound=cs.norm_bound, delta=cs.delta, family=family) | paid
-        proposer = BayesUCB(**model) if proposer is None else _suitable(proposer, cs)
+        proposer = BayesUCB(**model, radius_scale=radius_scale) if proposer is None else _suitable(proposer, cs)
         self._agent: Guard
         agent = Guard(cs._stream, cs._new_region, family, proposer._agent, budget, radius_scale, **paid)
         Updatable.__init__(cs, family, cs._stream, proposer)  # all three share one lock and one list of column names

@@ -42,6 +42,7 @@ class SoftmaxBounds(Bounds):
     def refresh(self) -> None:
         enclose_afresh(self.set, self.screen, self.radius_scale)
         self.level, self.height = self.set.solver.level.high, self.screen.height
+        self.enclosed = self.screen.radius < math.inf
 
     @method
     def survey(self, columns: Matrix, count: int) -> None:
