@@ -196,6 +196,23 @@ def suite(runs, workers):
         print(f"\nRatio on {name} problems: geometric mean {np.exp(np.log(found).mean()):.2f}, most {max(found):.2f}")
 
 
+def hostile(marks=(10**4, 10**5, 10**6)):
+    """One run for each row, with `Uniform` as the proposer, on 20 fresh arms at d = 5."""
+    print(
+        f"\n| family | budget | {' | '.join(f'regret at {mark:,}' for mark in marks)} | regret_bound |\n{'|---' * 6}|"
+    )
+    for family in LOGISTIC, fastcs.Gaussian(1.0):
+        plan = Plan(environment(family, 5, 4), marks[-1], seed=0, batch=1, delay=0, points=1, record=False)
+        for budget in 1, 4, 32:
+            model, found = dict(dim=5, norm_bound=5, family=family), []
+            run = Run.start(plan, policies.Guarded(**model, proposer=policies.Uniform(**model), budget=budget), 0)
+            for mark in marks:
+                run.loop.advance(mark)
+                found.append(run.loop.regret)
+            cells = " | ".join(f"{x:,.0f}" for x in [*found, run.policy.regret_bound])
+            print(f"| {type(family).__name__} | {budget} | {cells} |", flush=True)
+
+
 def speed(patience):
     """One run for each row, stopped after `patience` seconds of CPU time."""
     cases = [
@@ -238,6 +255,7 @@ def wabbit(rounds=10_000):
 if __name__ == "__main__":
     parts = {
         "suite": lambda: suite(max(options.runs // 6, 2), options.workers),
+        "hostile": hostile,
         "speed": lambda: speed(options.patience),
         "wabbit": wabbit,
         "published": lambda: published(max(options.runs // 6, 2), options.workers),

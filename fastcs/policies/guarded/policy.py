@@ -85,7 +85,7 @@ class Guarded(Policy):
         family: Family = Logistic(),
         rewards: ArrayLike | None = None,
         proposer: Any = None,
-        budget: float = 16.0,
+        budget: float = 32.0,
         radius_scale: float = 1.0,
     ) -> None:
         cs = ConfidenceSequence(family, dim=dim, delta=delta, norm_bound=norm_bound)
