@@ -309,6 +309,7 @@ def test_it_takes_on_the_proposers_limits_and_column_names():
         (lambda: dict(budget=0.9), "budget must be at least 1"),
         (lambda: dict(budget=np.nan), "budget"),
         (lambda: dict(proposer=policies.Thompson), "proposer must be an object"),
+        (lambda: dict(proposer=policies.PerAction(policies.Greedy(dim=3), actions=2)), "cannot be a PerAction"),
         (lambda: dict(proposer=policies.Uniform(dim=2)), "proposer must have dim=3"),
         (lambda: dict(proposer=policies.Uniform(dim=3)), "cannot take the outcomes"),
     ],

@@ -14,6 +14,7 @@ from fastcs.policies.base import Policy
 from fastcs.policies.custom import PythonPolicy, adapt
 from fastcs.policies.guarded.agent import Guard
 from fastcs.policies.laplace import BayesUCB
+from fastcs.policies.per_action import PerAction
 from fastcs.sequence import ConfidenceSequence
 
 
@@ -151,6 +152,10 @@ class Guarded(Policy):
 
 def _suitable(given: Any, cs: ConfidenceSequence) -> Policy:
     """A proposer as a `Policy` that can take the sequence's rows."""
+    if isinstance(given, PerAction):
+        raise TypeError(
+            "proposer cannot be a PerAction, whose rows need an action: the guard has one model of all arms"
+        )
     proposer = adapt("proposer", given, cs.family, cs.dim)
     (least, most, whole), agent = cs.family.outcomes, proposer._agent
     if proposer.dim != cs.dim:
