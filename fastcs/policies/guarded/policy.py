@@ -54,12 +54,12 @@ class Guarded(Policy):
     Examples
     --------
     >>> policy = fastcs.policies.Guarded(dim=2, norm_bound=3)
-    >>> offered = np.eye(2)
+    >>> offered, rng = np.eye(2), np.random.default_rng(0)
     >>> for _ in range(1000):
     ...     choice = policy.select(offered)
-    ...     policy.update(offered[choice], choice)  # only arm 1 pays
-    >>> policy.regret_bound < 500
-    True
+    ...     policy.update(offered[choice], rng.random() < [0.2, 0.8][choice])
+    >>> policy.regret_bound < 500, policy.overruled
+    (True, 0)
 
     A proposer that never learns is overruled.
 
@@ -72,8 +72,8 @@ class Guarded(Policy):
     >>> policy = fastcs.policies.Guarded(dim=2, norm_bound=3, proposer=Stubborn(), budget=2)
     >>> for _ in range(1000):
     ...     choice = policy.select(offered)
-    ...     policy.update(offered[choice], choice)
-    >>> policy.overruled > 500
+    ...     policy.update(offered[choice], rng.random() < [0.2, 0.8][choice])
+    >>> policy.overruled > 300
     True
     """
 
