@@ -3,6 +3,7 @@
 from fastcs.policies.base import Policy
 from fastcs.policies.custom import Jitted
 from fastcs.policies.ecolog import AdaOFUECOLog
+from fastcs.policies.guarded import Guarded
 from fastcs.policies.laplace import BayesUCB, Greedy, Thompson
 from fastcs.policies.mlogb import MLogB
 from fastcs.policies.mnl_ucb import MNLUCB, MNLUCBPlus
@@ -12,6 +13,7 @@ from fastcs.policies.per_action import PerAction
 from fastcs.policies.uniform import Uniform
 
 NAMED = (
+    Guarded,
     OFULogPlus,
     OFUGLB,
     OFUL,
@@ -35,6 +37,7 @@ __all__ = [
     "AdaOFUECOLog",
     "BayesUCB",
     "Greedy",
+    "Guarded",
     "Jitted",
     "MLogB",
     "MNLUCBPlus",
