@@ -18,7 +18,17 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "NUMBA_CACHE_DIR")}
 # The engine against its twins, the round loop, saved files, tables, and all that leans on Numba's extensions.
-LOWEST_TESTS = ["sequence", "sequence_queries", "optimism", "storage", "plugins", "jit", "kernels", "input_tables"]
+LOWEST_TESTS = [
+    "sequence",
+    "sequence_queries",
+    "rows",
+    "optimism",
+    "storage",
+    "plugins",
+    "jit",
+    "kernels",
+    "input_tables",
+]
 TEST_TOOLS = ["pytest", "pytest-xdist", "hypothesis", "mpmath", "pandas", "polars", "pyarrow", "statsmodels"]
 CHECK = """
 import csv, pathlib, sys

@@ -147,6 +147,12 @@ def released(tmp_path):
     return shutil.copytree(Path(__file__).parent / "saved/format1-checkpoint", tmp_path / "copy") / "study"
 
 
+def test_a_directory_of_format_2_gives_its_finished_runs(tmp_path, starts):
+    folder = shutil.copytree(Path(__file__).parent / "saved/format2-checkpoint", tmp_path / "copy")
+    assert others.study(folder / "study", others.field()) == json.loads((folder / "answers.json").read_text())
+    assert not starts
+
+
 def test_a_directory_of_format_1_resumes_with_its_finished_runs(released, starts):
     expected = json.loads(released.with_name("answers.json").read_text())
     assert others.study(released, others.field()) == expected and not starts

@@ -18,7 +18,7 @@ import fastcs
 from fastcs import _checks, policies, rules, storage
 from fastcs._saving import objects as saving
 from tests.saved import others
-from tests.saved.make import answers, rows, samples
+from tests.saved.make import answers, rows, samples, variants
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -58,14 +58,13 @@ def test_pickles_of_every_format_give_their_answers(path):
     np.testing.assert_allclose(others.answers(value, path.parent.name != "format1-pickles"), expected, rtol=1e-5)
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the samples of format 2 are not yet written")
 def test_every_kind_has_a_sample_file(objects):
     assert all((others.PICKLES / f"{name}.pickle.gz").exists() for name in objects | others.parts())
-    assert set(objects) <= {path.stem for path in SAVED.glob(f"format{storage.FORMAT}/*.npz")}
+    assert {*objects, *variants()} <= {path.stem for path in SAVED.glob(f"format{storage.FORMAT}/*.npz")}
 
 
 def test_every_kind_goes_on_exactly(tmp_path):
-    for name, value in samples().items():
+    for name, value in (samples() | variants()).items():
         value.save(tmp_path / name)
         copies = fastcs.load(tmp_path / name), pickle.loads(pickle.dumps(value)), copy.deepcopy(value)
         assert {type(twin) for twin in copies} == {type(value)} and repr(copies[0]) == repr(value)

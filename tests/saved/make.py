@@ -51,9 +51,11 @@ def answers(value, widened=True):
         X, y = rows(value.family, start, start + 20)
         if isinstance(value, fastcs.ConfidenceSequence):
             found += said(value, widened)
+        elif isinstance(value, fastcs.EffectSequence):
+            found += [value.n, value.estimate, *value.interval()]
         else:
             found += [value.n, *(value.select(offered) for offered in X.reshape(4, 5, 2))]
-        value.update(X, y)
+        value.update(X, y, **({"action": np.arange(20) % 5} if isinstance(value, policies.PerAction) else {}))
     return [float(number) for number in found]
 
 
@@ -82,9 +84,25 @@ def samples():
     return learners | {"Comparison": results, "Result": results["OFUGLB"]}
 
 
+def variants():
+    """Objects whose keys the others do not show: effects, rows with options, and policies with no norm bound."""
+    found = {"PerAction": policies.PerAction(policies.Thompson(dim=2), actions=5)}
+    found["PerAction"].update(*rows(fastcs.Logistic(), 0, 60), action=np.arange(60) % 5)
+    for label, family in list(FAMILIES.items())[:-1]:
+        learners = {
+            f"{label}-effect": fastcs.EffectSequence(family, dim=2, direction=[1, -1], planned_rows=100),
+            f"{label}-weighted": fastcs.ConfidenceSequence(family, dim=2),
+            f"{label}-Guarded": policies.Guarded(dim=2, family=family),
+        }
+        for learner in learners.values():
+            learner.update(*rows(family, 0, 60), weights=1 + np.arange(60) % 3, offset=np.cos(np.arange(60)) / 4)
+        found |= learners
+    return found
+
+
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
-    for name, sample in samples().items():
+    for name, sample in (samples() | variants()).items():
         if not (path := FOLDER / f"{name}.npz").exists():
             sample.save(path)
             with np.load(path) as archive:
