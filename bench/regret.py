@@ -221,6 +221,7 @@ def speed(patience):
     ]
     for family in "poisson", "gaussian", "multinomial":
         cases.append((f"{family.capitalize()}, d = 5", f"Guarded-{family}", 5, None, problems.NORM_BOUND, 10**6))
+    cases.append(("Gaussian, d = 200", "Guarded-gaussian", 200, None, problems.NORM_BOUND, 10**5))
     for name in "clicks", "separable", *problems.GIVEN_CLIFFS:
         cases.append((f"{name}, d = 5", "Guarded", 5, *problems.cliff(name, 2 * 10**5)[:2], 2 * 10**5))
     print("\n| Guarded on | norm bound | rounds | a round | draws | growth |\n|---|---|---|---|---|---|")

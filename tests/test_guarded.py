@@ -184,8 +184,9 @@ def test_savings_buy_a_late_saboteur_no_more_than_the_root():
 def test_a_hostile_proposer_on_the_ball(name, norm_bound):
     env = environment(FAMILIES[name], arms.Ball())
     policy = guarded(env.family, norm_bound=norm_bound, proposer=Worst(env), budget=1.5, delta=1e-3)
-    regret, bound = curves(policy, env, [*range(1, 100), 1000, 16_000])
-    assert (regret <= bound).all() and regret[-1] < 6.5 * regret[-2]
+    start = 32_000 if (name, norm_bound) == ("poisson", None) else 4000  # once the enormous intervals are long past
+    regret, bound = curves(policy, env, [*range(1, 100), start, 4 * start])
+    assert (regret <= bound).all() and regret[-1] < 2.5 * regret[-2]
 
 
 @pytest.mark.parametrize("name", ["logistic", "gaussian"])
@@ -286,7 +287,7 @@ def test_weights_and_offsets_reach_the_set_and_the_proposer_or_are_refused():
     inner, plain = (fastcs.ConfidenceSequence(fastcs.Logistic(), dim=3, norm_bound=2.5) for _ in range(2))
     policy = guarded(fastcs.Logistic(), proposer=policies.Optimistic(inner))
     for learner in policy, plain:
-        learner.update(np.tile(np.eye(3), (100, 1)), [7, 3, 3] * 100, trials=10, offset=[0.1, 0, -0.1] * 100)
+        learner.update(np.tile(np.eye(3), (400, 1)), [7, 3, 3] * 400, trials=10, offset=[0.1, 0, -0.1] * 400)
     assert policy.cs.interval([1, 0, 0]) == inner.interval([1, 0, 0]) == plain.interval([1, 0, 0])
     assert policy.select(np.eye(3)) == 0 and policy.regret_bound == 0
     policy = guarded(fastcs.Logistic(), proposer=saboteur())

@@ -69,11 +69,11 @@ class Guarded(Policy):
     ...
     ...     def update(self, x, y):
     ...         pass
-    >>> policy = fastcs.policies.Guarded(dim=2, norm_bound=3, proposer=Stubborn(), budget=2)
+    >>> policy = fastcs.policies.Guarded(dim=2, norm_bound=3, proposer=Stubborn(), budget=1)
     >>> for _ in range(1000):
     ...     choice = policy.select(offered)
     ...     policy.update(offered[choice], rng.random() < [0.2, 0.8][choice])
-    >>> policy.overruled > 300
+    >>> policy.overruled > 500
     True
     """
 
@@ -95,7 +95,7 @@ class Guarded(Policy):
         if not (family.offers("sampler") or family.quadratic):
             raise ValueError(f"family must define sampler(), which gives the mean reward, and {family} does not")
         paid, radius_scale = payoffs(family, rewards), multiplier(radius_scale)
-        model = dict(dim=cs.dim, norm_bound=cs.norm_bound, delta=cs.delta, family=family) | paid
+        model: dict[str, Any] = dict(dim=cs.dim, norm_bound=cs.norm_bound, delta=cs.delta, family=family, **paid)
         proposer = BayesUCB(**model, radius_scale=radius_scale) if proposer is None else _suitable(proposer, cs)
         self._agent: Guard
         agent = Guard(cs._stream, cs._new_region, family, proposer._agent, budget, radius_scale, **paid)
