@@ -119,6 +119,20 @@ def test_the_intervals_hold_those_of_the_set_at_the_last_refresh(family, norm_bo
     assert np.max(mean(high) - mean(low)) < 0.8 * np.ptp(REWARDS if family.logits > 1 else mean(np.array([-2, 2])))
 
 
+@pytest.mark.parametrize("dim", [4, 7, 9, 16])
+def test_the_squares_are_norms_in_the_inverse_hessian(dim):
+    rng = np.random.default_rng(dim)
+    X = rng.standard_normal((2011, dim)) * np.geomspace(0.1, 100, dim)
+    policy = policies.Guarded(dim=dim, proposer=policies.Uniform(dim=dim))
+    policy.update(rows := X[:2000], rng.random(2000) < 0.4)
+    policy.select(offered := X[2000:])
+    screen, anchor = policy._agent.bounds.refits.screen, np.zeros(16)
+    screen.likelihood.coordinates.parameter(anchor[: len(screen.centre)], screen.model.point)
+    chances = special.expit(rows @ anchor[:dim])
+    expected = np.sum(offered.T * np.linalg.solve((rows.T * chances * (1 - chances)) @ rows, offered.T), axis=0)
+    np.testing.assert_allclose(policy._agent.bounds.squares[:11], expected, rtol=1e-9)
+
+
 @each_family
 @pytest.mark.parametrize("norm_bound", [2.5, None])
 @pytest.mark.parametrize("batch", [1, 40])
