@@ -82,7 +82,7 @@ KEYS = {
     "BayesUCB": LAPLACE + "information" + under("pending", "factor:2,2 arms:1,2 added answered entered"),
     "Guarded": "n"
     + under("account", "balance recent charges bounded overruled unbounded explored")
-    + under("sequence", sited(1, 2)),
+    + under("sequence", sited(1, 2) + GROUPS),
     "Thompson": LAPLACE + RANDOM,
     "Greedy": LAPLACE + "span:2,2 spanning",
     "Uniform": "n" + RANDOM,
