@@ -172,7 +172,7 @@ def test_the_table_can_go_to_a_pipe_or_to_redirected_output(capfd):
 
 @pytest.mark.parametrize("flags", ["--family poisson", "--sigma 2", "--classes 3"])
 def test_the_default_policies_suit_the_family(flags):
-    for command, names in ("simulate", ["Optimistic"]), ("compare", ["Optimistic", "OFUGLB", "Thompson"]):
+    for command, names in ("simulate", ["Optimistic"]), ("compare", ["Guarded", "Optimistic", "OFUGLB", "Thompson"]):
         assert status(f"{command} {flags} --horizon 30 --runs 1 --out r.csv") == 0
         assert pd.read_csv("r.csv").policy.unique().tolist() == names
 
