@@ -11,6 +11,7 @@ from scipy import special
 import fastcs
 from fastcs import arms, jit, policies
 from fastcs.simulation.run import Plan, Run
+from tests.cases import outcomes
 from tests.twins.guarded import Ledger
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -332,3 +333,25 @@ def test_it_takes_on_the_proposers_limits_and_column_names():
 def test_bad_settings_are_refused(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         guarded(fastcs.Poisson(), **options())
+
+
+@pytest.mark.parametrize("family", [fastcs.Logistic(), fastcs.Gaussian(1.0)], ids=str)
+def test_serving_allows_for_the_guard_and_changes_no_choice(family):
+    rng, offered, theta = np.random.default_rng(0), np.eye(3), np.array([-2.0, 0.0, 2.0])
+    wild = policies.Thompson(dim=3, norm_bound=3, family=family, radius_scale=1e6)
+    policy = policies.Guarded(dim=3, norm_bound=3, family=family, proposer=wild, budget=1)
+    unasked, moved = copy.deepcopy(policy), 0
+    for t in range(400):
+        chances, slate = policy.probabilities(offered, draws=20), policy.top(offered, 3)
+        moved += not np.array_equal(chances, wild.probabilities(offered, draws=20))
+        np.testing.assert_array_equal(policy.scores(offered), wild.scores(offered))
+        choice = 2
+        if t % 3:  # so that some queries are followed by a row, and not by a choice
+            assert (choice := policy.select(offered)) == unasked.select(offered) == slate[0] and chances[choice] > 0
+        assert chances.sum() == pytest.approx(1) and sorted(slate) == [0, 1, 2]
+        y = outcomes(rng, family, offered, theta)[choice]
+        policy.update(offered[choice], y)
+        unasked.update(offered[choice], y)
+    assert policy.regret_bound == unasked.regret_bound and policy.overruled > 20 and moved > 20
+    with pytest.raises(TypeError, match="needs a proposer that has it"):
+        policies.Guarded(dim=3, norm_bound=3, proposer=policies.Uniform(dim=3)).scores(offered)

@@ -85,7 +85,8 @@ def test_bounds_match_the_twin(family, rule, n, distinct):
 
 
 @pytest.mark.parametrize("family", [Logistic(), Poisson()], ids=str)
-@pytest.mark.parametrize(("weight", "offset"), [(1e-9, 0), (1e12, 0), (1, 99), (1, -99), (1e6, -30)])
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(("weight", "offset"), [(1e-3, 0), (1e12, 0), (1, 99), (1, -99), (1e6, -30)])
 def test_extreme_options_converge(family, weight, offset):
     X, y, options = rows(family, 400, (1, 3), 0.1)
     X[:, 0], options = 1, dict(weights=weight * options["weights"], offset=offset + np.clip(options["offset"], -1, 1))

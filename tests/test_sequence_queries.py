@@ -124,7 +124,7 @@ def test_too_small_a_norm_bound_is_reported_and_the_set_keeps_its_size(family):
     with pytest.warns(ModelWarning) as caught:
         (low, high), radius = cs.interval(), cs.radius
     assert any("norm_bound" in str(warning.message) for warning in caught)
-    least = cs.inflation * np.log(20)
+    least = cs.inflation * (np.log(20) + (cs._stream.threshold.gain if family == Poisson() else 0))
     least = 1500 * np.log1p(cs.inflation * np.expm1(np.log(20) / 1500)) if family == Gaussian() else least
     assert radius == pytest.approx(least) and (high > low + 1e-3).all()
     with pytest.warns(ModelWarning, match="contradict|overdispersed"):

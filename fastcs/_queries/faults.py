@@ -4,7 +4,7 @@ import functools
 import math
 
 from fastcs._math.tolerances import LARGEST_ENTRY, LARGEST_WEIGHT
-from fastcs._numba import Matrix, State, Vector, method
+from fastcs._numba import Matrix, State, Vector, kernel, method
 from fastcs._numba.compiler import AnyMatrix, AnyVector
 from fastcs._numba.lanes import row
 from fastcs.components import learner as why
@@ -48,6 +48,15 @@ _SUCCESSES = (
 )
 _EXPOSURE = "{name} has {:g} in row {}, whose count is {:g}, but must be finite, and positive unless the count is 0"
 _OFFSET = "{name}, plus the logarithm of any exposure, is {:g} in row {}, but must be at most {:g} in size"
+
+
+@kernel
+def _norm(x: AnyVector) -> float:
+    """On its own, since Numba 0.60 raises with the first value of a variable that is assigned twice."""
+    norm = 0.0
+    for j in range(len(x)):
+        norm = math.hypot(norm, x[j])
+    return norm
 
 
 class RowChecks(State):
@@ -96,13 +105,12 @@ class RowChecks(State):
 
     @refusal
     def refuse(self, name: int, x: AnyVector, y: float, index: int) -> None:
-        learner, norm = self.learner, 0.0
+        learner, norm = self.learner, _norm(x)
         if len(x) != learner.dim:
             raise InputError(_WIDTH, name, learner.dim, len(x))
         for j in range(len(x)):
             if not math.isfinite(x[j]):
                 raise InputError(_MISSING, name, index, j, x[j])
-            norm = math.hypot(norm, x[j])
         if not acceptable_row(learner, x):
             if learner.norm_limit == math.inf:
                 raise InputError(_VAST, name, norm, index, LARGEST_ENTRY)

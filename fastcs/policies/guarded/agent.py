@@ -6,7 +6,8 @@ from collections.abc import Callable
 from fastcs._loss.history import LikelihoodStream
 from fastcs._math.linalg import copy, in_ball
 from fastcs._math.tolerances import CANCELLATION
-from fastcs._numba import Schema, Vector, inline, interpret, method
+from fastcs._numba import Indices, Schema, Vector, inline, interpret, kernel, method
+from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, load, store, zeros
 from fastcs._sets.gaussian import GaussianRegion
 from fastcs._sets.region import Region
@@ -108,13 +109,24 @@ class Guard(SetAgent):
         choice = proposer.select()
         if not 0 <= choice < count:
             raise ValueError("the proposer's select must return the index of one of the arms")
-        charge, width = _price(bounds, choice, best(bounds.high, count, choice)[1])
-        overruled, bounded = not affords(self.account, charge, width), width < math.inf
-        if overruled:
-            choice = best(bounds.high if bounded else bounds.squares, count, -1)[0]
-            charge, width = _price(bounds, choice, best(bounds.high, count, choice)[1])
-        _book(self, choice, charge, width if bounded else math.inf, overruled)
+        choice, charge, width, overruled = _verdict(self, choice)
+        _book(self, choice, charge, width, overruled)
         return choice
+
+    @method
+    def due(self) -> bool:
+        """Whether the next choice starts with a refresh."""
+        n = self.stream.n
+        return n != self.refreshed and (self.leverage >= 1 or grown(n, self.refreshed))
+
+    @method
+    def preview(self, played: Indices) -> None:
+        """Fill in the arm that the next `select` would play, for each that might be proposed."""
+        _catch_up(self)
+        self.bounds.survey(self.columns, self.count)
+        for i in range(self.count):
+            self.work = poll(self.work + self.count)
+            played[i] = _verdict(self, i)[0]
 
     @method
     def select_vector(self, solid: bool, out: Vector) -> None:
@@ -152,8 +164,7 @@ def _common_options(*learners: Learner) -> tuple[str, ...]:
 
 @inline
 def _catch_up(guard: Guard) -> None:
-    n = guard.stream.n
-    if n != guard.refreshed and (guard.leverage >= 1 or grown(n, guard.refreshed)):
+    if guard.due():
         guard.refresh()
 
 
@@ -171,6 +182,19 @@ def _price(bounds: Bounds, i: int, rival: float) -> tuple[float, float]:
     charge, width = bounds.mean(rival) - low if rival > bounds.low[i] else 0.0, bounds.mean(bounds.high[i]) - low
     bounded = max(rival, bounds.high[i]) < math.inf and charge + width < math.inf
     return charge if charge < math.inf else math.inf, max(width, 0.0) if bounded else math.inf
+
+
+@kernel
+def _verdict(guard: Guard, proposal: int) -> tuple[int, float, float, bool]:
+    """After a survey: the arm to play, its charge and width, and whether the proposal is overruled."""
+    bounds, count = guard.bounds, guard.count
+    charge, width = _price(bounds, proposal, best(bounds.high, count, proposal)[1])
+    if affords(guard.account, charge, width):
+        return proposal, charge, width, False
+    bounded = width < math.inf
+    choice = best(bounds.high if bounded else bounds.squares, count, -1)[0]
+    charge, width = _price(bounds, choice, best(bounds.high, count, choice)[1])
+    return choice, charge, width if bounded else math.inf, True
 
 
 @inline

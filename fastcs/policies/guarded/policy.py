@@ -1,5 +1,6 @@
 """The Python face of the guard."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -137,6 +138,81 @@ class Guarded(Policy):
     @property
     def n(self) -> int:
         return self._cs.n
+
+    def scores(self, arms: ArrayLike) -> np.ndarray:
+        """The proposer's scores. This and the next two need a proposer that has them, and change no later choice.
+
+        Parameters
+        ----------
+        arms : (count, dim) array or table
+
+        Returns
+        -------
+        (count,) array
+
+        Examples
+        --------
+        >>> fastcs.policies.Guarded(dim=1, norm_bound=2).scores([[0.1], [0.9]]).round(1)
+        array([0.2, 1.5])
+        """
+        return self._proposers("scores")(arms)
+
+    def top(self, arms: ArrayLike, count: int) -> np.ndarray:
+        """The arm that `select` would play, and then the others in the proposer's order.
+
+        Parameters
+        ----------
+        arms : (arms, dim) array or table
+        count : int
+            How many to return. If there are fewer arms, all of them.
+
+        Returns
+        -------
+        (count,) array of int
+
+        Examples
+        --------
+        >>> fastcs.policies.Guarded(dim=1, norm_bound=2).top([[0.1], [0.9], [0.5]], 2)
+        array([1, 2])
+        """
+        with self._lock:
+            order = self._proposers("top")(arms, count)
+            first = self._played(arms)[order[0]]
+        return np.append(first, order[order != first])[:count]
+
+    def probabilities(self, arms: ArrayLike, **options: Any) -> np.ndarray:
+        """The chance that `select` plays each arm: the proposer's, but for what would be overruled.
+
+        Parameters
+        ----------
+        arms : (count, dim) array or table
+        **options
+            For the proposer's `probabilities`, such as `draws`.
+
+        Returns
+        -------
+        (count,) array
+
+        Examples
+        --------
+        >>> fastcs.policies.Guarded(dim=1, norm_bound=2).probabilities([[0.1], [0.9]])
+        array([0., 1.])
+        """
+        with self._lock:
+            chances = self._proposers("probabilities")(arms, **options)
+            return np.bincount(self._played(arms), chances, len(chances))
+
+    def _proposers(self, name: str) -> Any:
+        if not hasattr(self._proposer, name):
+            raise TypeError(f"{name} needs a proposer that has it, such as BayesUCB or Thompson")
+        return getattr(self._proposer, name)
+
+    def _played(self, arms: ArrayLike) -> np.ndarray:
+        """What the guard makes of each proposal. A refresh before its time could change later choices."""
+        guard = copy.deepcopy(self) if self._agent.due() else self
+        guard._offer(rows := self._rows(arms))
+        guard._agent.preview(played := np.empty(len(rows), np.int64))
+        return played
 
     def _watch(self, theta: np.ndarray) -> None:
         super()._watch(theta)
