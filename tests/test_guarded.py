@@ -338,7 +338,7 @@ def test_bad_settings_are_refused(options, message):
 @pytest.mark.parametrize("family", [fastcs.Logistic(), fastcs.Gaussian(1.0)], ids=str)
 def test_serving_allows_for_the_guard_and_changes_no_choice(family):
     rng, offered, theta = np.random.default_rng(0), np.eye(3), np.array([-2.0, 0.0, 2.0])
-    wild = policies.Thompson(dim=3, norm_bound=3, family=family, radius_scale=1e6)
+    wild = policies.Thompson(dim=3, norm_bound=3, family=family, radius_scale=1e5)
     policy = policies.Guarded(dim=3, norm_bound=3, family=family, proposer=wild, budget=1)
     unasked, moved = copy.deepcopy(policy), 0
     for t in range(400):
@@ -347,7 +347,8 @@ def test_serving_allows_for_the_guard_and_changes_no_choice(family):
         np.testing.assert_array_equal(policy.scores(offered), wild.scores(offered))
         choice = 2
         if t % 3:  # so that some queries are followed by a row, and not by a choice
-            assert (choice := policy.select(offered)) == unasked.select(offered) == slate[0] and chances[choice] > 0
+            choice = policy.select(offered)
+            assert choice == unasked.select(offered) == slate[0] and chances[choice] > 0
         assert chances.sum() == pytest.approx(1) and sorted(slate) == [0, 1, 2]
         y = outcomes(rng, family, offered, theta)[choice]
         policy.update(offered[choice], y)

@@ -165,6 +165,11 @@ def test_a_policy_that_is_often_interrupted_plays_as_one_that_is_not(case):
         assert policy.n == t + 1
         assert_free(policy)
     assert policy.select(offered) == calm.select(offered)
+    if case.cls is policies.Guarded:  # after an interrupted refresh it fits again, and prices by another ellipsoid
+        assert policy.regret_bound == pytest.approx(calm.regret_bound, rel=0.05)
+        assert policy._agent.account.bounded == calm._agent.account.bounded
+        assert_same_state(policy.proposer, calm.proposer, 1e-6)
+        policy, calm = policy.cs, calm.cs
     assert_same_state(policy, calm, 1e-6)
 
 

@@ -39,6 +39,8 @@ class Guard(SetAgent):
     running: RunningLoss
     optimistic: Vector  # the arm of the sphere with the highest upper bound,
     peak: float  # and that bound; NaN until it is needed
+    last: Vector  # the last row sent, and its outcome, weight and offset
+    told: int  # until the set has it too, the proposer's rows before it; otherwise -1
 
     def __init__(
         self,
@@ -53,6 +55,7 @@ class Guard(SetAgent):
         super().__init__(stream, family.logits, new_region, radius_scale)
         self.proposer, self.account, self.optimistic = proposer, Account(budget), zeros(stream.dim)
         self.norm_limit, self.refreshed, self.holds = proposer.norm_limit, -1, True
+        self.last, self.told = zeros(stream.dim + 3), -1
         self.effort, self.options = self.effort + proposer.effort, _common_options(stream, proposer)
         if not isinstance(stream, LikelihoodStream):
             self.make_region()
@@ -82,11 +85,15 @@ class Guard(SetAgent):
 
     @method
     def observe(self, seen: Observation) -> None:
-        self.proposer.observe(seen)  # first: if it raises and the row is sent again, the set must not count it twice
+        """The set takes a row last. If Ctrl-C falls before that, and the row is sent again, nothing counts it twice."""
+        if not (_remember(self, seen) and 0 <= self.told < self.proposer.n):
+            self.told = self.proposer.n
+            self.proposer.observe(seen)
         if self.keeps_rows:
             observe_watched(self, self.running, seen)
         else:
             pass_on(self, seen)
+        self.told = -1
         _take_doubts(self)
 
     @method
@@ -160,6 +167,17 @@ def _common_options(*learners: Learner) -> tuple[str, ...]:
     """What all of them read. Any that reads weights reads whole ones."""
     read = [{*one.options, "whole weights"} if "weights" in one.options else {*one.options} for one in learners]
     return tuple(sorted(set.intersection(*read)))
+
+
+@inline
+def _remember(guard: Guard, seen: Observation) -> bool:
+    """Put a row in `last`, and return whether it was there already."""
+    last, dim, same = guard.last, guard.dim, True
+    for j in range(dim):
+        same, last[j] = same & (last[j] == seen.x[j]), seen.x[j]
+    for j, value in enumerate((seen.y, seen.weight, seen.offset)):
+        same, last[dim + j] = same & (last[dim + j] == value), value
+    return same
 
 
 @inline
