@@ -2,7 +2,7 @@
 
 Each run has 5000 rows, or 600 if they are totals. The whole parameter is tested after each of the first 200, and then
 after every tenth. The set misses whenever any interval does. The exit status is 1 if a case that should hold misses
-more than delta.
+more than delta. Last comes the cost in width when the model is true.
 """
 
 import argparse
@@ -196,6 +196,11 @@ TOTALS = {  # nor on these
     "exposures of 20, rates scatter by 70%": Totals(Poisson(), 20, 0.7),
     "exposures of 10^5, rates scatter by 20%, d = 5": Totals(Poisson(), 1e5, 0.2, 0.1, 5),
 }
+TRUE = {
+    "normal noise": Case(REAL, noise(normal), dim=5, slope=0.3),
+    "counts": Case(COUNT, PLAIN, dim=5, base=2, effect=0.1, slope=0.1),
+    "counts with widely varying means": Case(COUNT, PLAIN, dim=5, effect=0.5, slope=0.4),
+}
 BEYOND = {  # where no guarantee is claimed
     "1% treated, with 100 times the noise": Case(REAL, noise(normal, 100), 0.01),
     "a loss of 1000 in 1 row of 1000": Case(REAL, noise(lambda *a: normal(*a) + 1 - 1000 * (a[0].random(a[1]) < 1e-3))),
@@ -214,6 +219,16 @@ def misses(case, runs, rows=ROWS, family=None):
     return count
 
 
+def widening(case, run):
+    """At 10,000 rows, the largest ratio of a coefficient's interval to the one that trusts the model."""
+    X, y = case.draw(np.random.default_rng(run), 10_000)
+    (cs := ConfidenceSequence(case.family, dim=case.dim)).update(X, y)
+    if isinstance(case.family, Gaussian):
+        return cs.inflation**0.5
+    (exact := ConfidenceSequence(Poisson(1), dim=case.dim)).update(X, y)
+    return max(np.subtract(*cs.interval()) / np.subtract(*exact.interval()))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-k", default="", metavar="REGEX", help="only the cases whose families or names match")
@@ -226,6 +241,12 @@ def main():
                 rate = misses(case, options.runs, options.rows) / options.runs
                 failed |= rate > DELTA and cases is not BEYOND
                 print(f"{type(case.family).__name__:10}{group:8}{name:56}{rate:.3f}", flush=True)
+    for name, case in TRUE.items():
+        if re.search(options.k, f"{case.family} width {name}"):
+            ratios = [widening(case, run) for run in range(options.runs)]
+            print(
+                f"width when true, {name}: median, 95th percentile, most", np.quantile(ratios, [0.5, 0.95, 1]).round(3)
+            )
     return int(failed)
 
 
