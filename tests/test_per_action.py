@@ -144,7 +144,7 @@ def test_bad_input_is_refused_and_changes_nothing():
             call()
     assert_same(policy, clean)
     for template in policies.Uniform(dim=2), policies.BayesUCB, policy:
-        with pytest.raises(TypeError, match="has scores"):
+        with pytest.raises(TypeError, match="must be BayesUCB, Thompson or Greedy"):
             PerAction(template, actions=2)
     with pytest.raises(TypeError, match="context"):
         policy.select(arms.Ball())

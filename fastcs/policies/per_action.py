@@ -53,7 +53,9 @@ class PerAction(Scoring):
 
     def __init__(self, policy: Scoring, *, actions: int) -> None:
         if not isinstance(policy, Scoring) or isinstance(policy, PerAction):
-            raise TypeError(f"policy must be one that has scores, such as BayesUCB(dim=5), not {policy!r}")
+            raise TypeError(
+                f"policy must be BayesUCB, Thompson or Greedy, which score one action alone, not {policy!r}"
+            )
         if type(policy).select is not Scoring.select or type(policy).update is not Scoring.update:
             raise TypeError(f"policy has its own select or update in Python, which PerAction would bypass: {policy!r}")
         actions, self._template = _checks.count("actions", actions, 1, MAX_ACTIONS), copy.deepcopy(policy)
