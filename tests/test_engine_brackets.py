@@ -361,3 +361,10 @@ def test_the_sweep(family, S, redundant, n, tol):
     problem, radius = twin(cs, X, y)
     for x, found in zip([*directions, *-directions], [*high, *-low], strict=True):
         assert_bound(found, x, problem, radius, tol)
+
+
+@pytest.mark.parametrize(("spread", "modelled"), [(1.0, True), (0.5, False)])
+def test_a_loss_whose_spread_would_understate_a_step_gets_no_taylor_model(spread, modelled):
+    cs = ConfidenceSequence(Logistic(), dim=2, norm_bound=3)
+    cs._stream.link.spread = spread
+    assert cs._region.set.likelihood.modelled == modelled
