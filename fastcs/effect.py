@@ -117,7 +117,8 @@ class EffectSequence(Updatable):
         array([0.3, 0.7])
         """
         with self._lock:
-            low, high = self._bounds(self._state.confidence)
+            ends = [self._state.interval(self._state.confidence, i) for i in range(len(self._directions))]
+        low, high = np.transpose(ends)
         return self._shaped(low), self._shaped(high)
 
     def p_value(self, *, equals: float = 0.0) -> Any:
@@ -142,8 +143,8 @@ class EffectSequence(Updatable):
 
         def of_direction(i: int) -> float:
             def margin(confidence: float) -> float:
-                low, high = self._bounds(confidence)
-                return min(equals - low[i], high[i] - equals)
+                low, high = self._state.interval(confidence, i)
+                return min(equals - low, high - equals)
 
             return least_delta(margin)
 
@@ -240,12 +241,9 @@ class EffectSequence(Updatable):
 
     def _aimed(self) -> EffectLearner:
         """The state, for callers that bring rows without names."""
-        if not self._state.slabs.scale.all() or not (self._columns or self._update_one is self._shortcut):
+        if not (self._columns or self._update_one is self._shortcut):
             raise ValueError("direction names columns that no table has shown yet: update with one, or give a vector")
         return self._state
-
-    def _bounds(self, confidence: float) -> np.ndarray:
-        return np.transpose([self._state.interval(confidence, i) for i in range(len(self._directions))])
 
     def _shaped(self, values: np.ndarray) -> Any:
         return values if self._several else values.item()
