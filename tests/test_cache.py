@@ -8,6 +8,7 @@ from pathlib import Path
 import numba
 import pytest
 
+from fastcs import _chunks
 from fastcs._numba import cache
 from fastcs._numba.compiler import signature
 from tests.test_process import PACKAGE, launch
@@ -112,6 +113,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
     for function in one, two, three:
         monkeypatch.setattr(function, "__module__", "fastcs._chunks")
+        monkeypatch.setattr(function, "__code__", function.__code__.replace(co_filename=_chunks.__file__))
     return tmp_path / "fastcs-compiled"
 
 
@@ -169,3 +171,15 @@ def test_a_full_cache_drops_what_was_used_longest_ago(folder, monkeypatch):
     monkeypatch.setattr(cache, "CAPACITY", 2.5 * entry.stat().st_size)
     assert [run(one), run(three)] == [(1, True), (3, False)]
     assert sorted(entry.name.partition("-")[0] for entry in folder.iterdir()) == ["one", "three"]
+
+
+def test_code_that_only_bears_a_modules_name_is_not_kept(folder):
+    exec("def four() -> int:\n    return 4", names := {"__name__": "fastcs._chunks"})
+    assert run(names["four"]) == (4, False) and not folder.exists()
+
+
+def test_a_whole_entry_that_does_not_load_is_a_miss(folder):
+    run(one)
+    (entry,) = folder.iterdir()
+    cache._write(entry.name, b"not a pickle")
+    assert [run(one), run(one)] == [(1, False), (1, True)]

@@ -83,11 +83,13 @@ def _trim(folder: Path) -> None:
 @compiler_lock
 def build(function: Callable[..., Any], sig: Any, allocates: bool = False) -> Compiled:
     """Compile a function, or load it from the cache. Only the package's own functions are kept, and no closures."""
-    if function.__module__ not in _sources.MODULES or function.__closure__:
+    own = function.__module__ in _sources.MODULES and function.__code__.co_filename.startswith(_sources.FOLDER)
+    if not own or function.__closure__:  # code that is executed in a module's namespace has that module's name too
         return Compiled.compile(function, sig, allocates)
     name = _name(function, sig, allocates)
     if data := _read(name):
-        return Compiled.loads(data)
+        with contextlib.suppress(Exception):  # an entry that does not load is a miss
+            return Compiled.loads(data)
     compiled = Compiled.compile(function, sig, allocates)
     with contextlib.suppress(OSError):
         # After a change the name may not describe the code: a file can be edited during the import, or reloaded.
