@@ -1,14 +1,18 @@
 """Exact passes over the history."""
 
+import math
+
 from fastcs._loss.coordinates import Coordinates, covariates
 from fastcs._loss.history import BLOCK, block_offsets
 from fastcs._loss.quadratic import Quadratic
 from fastcs._math.elementary import compensated
-from fastcs._math.linalg import add_products, fill, project
-from fastcs._numba import Matrix, State, Tensor, Vector, inline, method
+from fastcs._math.linalg import add_products, combine, copy, dot, fill, project
+from fastcs._numba import Matrix, State, Tensor, Vector, inline, kernel, method
 from fastcs._numba.interrupts import poll
-from fastcs._numba.lanes import WIDTH, load, row, splat, store, total, zeros
+from fastcs._numba.lanes import WIDTH, flat, largest, load, maximum, row, splat, store, total, zeros
 from fastcs.components.loss import Loss
+
+_SLIGHT = 0.4  # a bound on a change in the logits that is not worth a pass to improve
 
 
 class Scan(State):
@@ -18,6 +22,7 @@ class Scan(State):
     terms: Matrix  # and what the link makes of them
     scaled: Matrix
     sums: Tensor  # for each pair of logits, the lower triangle of its block of the Hessian, then a row of gradient
+    part: Matrix  # the end of a block, moved to the front: covariates, outcomes, weights and offsets
     work: int  # the count for `poll`
 
     def __init__(self, coordinates: Coordinates, link: Loss) -> None:
@@ -25,24 +30,14 @@ class Scan(State):
         dim, K = coordinates.history.dim, link.logits
         pairs = K * (K + 1) // 2
         self.z, self.terms = zeros(K, BLOCK), zeros(max(1 + K + pairs, 6), BLOCK)
-        self.scaled, self.sums = zeros(dim + 1, BLOCK), zeros(pairs, dim + 2, dim)
+        self.scaled, self.part, self.sums = zeros(dim + 1, BLOCK), zeros(dim + 3, BLOCK), zeros(pairs, dim + 2, dim)
 
     @method
     def block(self, point: Vector, block: int, length: int) -> float:
         """Fill in `z` and `terms` for the first rows of a block, and return their loss."""
         history = self.coordinates.history
-        dim = history.dim
-        for k in range(len(self.z)):
-            project(row(self.z, k), covariates(self.coordinates, block), point, k * dim, dim, length)
-        for s in range(0, length * history.shifted, WIDTH):  # only families with one logit have offsets
-            store(self.z, 0, s, load(self.z, 0, s) + load(block_offsets(history, block), s))
-        self.link.terms(
-            self.z, row(history.blocks, block, dim), row(history.blocks, block, dim + 1), length, self.terms
-        )
-        sums = splat(0.0)
-        for s in range(0, length, WIDTH):
-            sums += load(self.terms, 0, s)
-        return total(sums)
+        X, rows = covariates(self.coordinates, block), row(history.blocks, block)
+        return _terms(self, point, X, rows, block_offsets(history, block), length)
 
     @method
     def higher(self, block: int) -> None:
@@ -63,16 +58,24 @@ class Scan(State):
 
     @method
     def measure(self, model: Quadratic, start: int, stop: int) -> None:
-        """Make the model exact for a range of stored rows, which starts a block and ends one or the history."""
+        """Make the model exact for a range of stored rows, which ends a block or the history."""
+        model.value, model.error, model.slope_error, model.drift, model.keep = 0.0, 0.0, 0.0, 0.0, False
+        copy(model.origin, model.point)
+        fill(model.gradient, 0.0)
+        fill(flat(model.hessian, 0), 0.0)
+        self.add(model, start, stop)
+
+    @method
+    def add(self, model: Quadratic, start: int, stop: int) -> None:
+        """Add such a range of rows to the model."""
         dim, K, terms, scaled, sums = self.coordinates.history.dim, len(self.z), self.terms, self.scaled, self.sums
-        for pair in range(len(sums)):
-            for i in range(dim + 2):
-                fill(row(sums, pair, i), 0.0)
+        fill(flat(sums, 0), 0.0)
         value = lost = 0.0
-        for block in range(start // BLOCK, (stop + BLOCK - 1) // BLOCK):
-            length, X = min(BLOCK, stop - block * BLOCK), covariates(self.coordinates, block)
-            value, lost = compensated(value, lost, self.block(model.point, block, length))
-            pair = 0
+        while start < stop:
+            block, first = start // BLOCK, start % BLOCK
+            length, X = min(BLOCK - first, stop - start), self.part if first else covariates(self.coordinates, block)
+            loss = _part(self, model.point, block, first, length) if first else self.block(model.point, block, length)
+            (value, lost), start, pair = compensated(value, lost, loss), start + length, 0
             for k in range(K):
                 for other in range(k + 1):
                     poll_block(self, dim * dim // 2)
@@ -83,16 +86,90 @@ class Scan(State):
                         store(scaled, dim, s, load(terms, 1 + k, s))
                     add_products(row(sums, pair), scaled, dim + (other == k), X, dim, length, True)
                     pair += 1
-        model.value, model.error, model.slope_error = value + lost, 0.0, 0.0
+        model.value += value + lost
         H, pair = model.hessian, 0
         for k in range(0, K * dim, dim):
             for other in range(0, k + 1, dim):
                 for i in range(dim):
-                    model.gradient[k + i] = sums[pair, dim, i]  # the last pair of each k, the diagonal one, stands
+                    model.gradient[k + i] += sums[pair, dim, i] if other == k else 0.0
                     for j in range(i + 1):
-                        entry = sums[pair, i, j]
+                        entry = H[k + i, other + j] + sums[pair, i, j]
                         H[k + i, other + j] = H[k + j, other + i] = H[other + j, k + i] = H[other + i, k + j] = entry
                 pair += 1
+
+    @method
+    def slope(self, model: Quadratic, stop: int) -> None:
+        """Make the value and gradient exact for the first rows, at a cost of dim a row, and keep the Hessian.
+
+        The drift grows by the most that the move from the origin changes a row's logits, times the link's spread.
+        """
+        dim, K, z = self.coordinates.history.dim, len(self.z), self.z
+        move, value, lost, squares = model.origin, 0.0, 0.0, splat(0.0)
+        combine(move, 1.0, model.point, -1.0, move)
+        longest = self.coordinates.radius * math.sqrt(dot(move, move))
+        fill(model.gradient, 0.0)
+        for start in range(0, stop, BLOCK):
+            poll_block(self, 3 * len(move))
+            length, X = min(BLOCK, stop - start), covariates(self.coordinates, start // BLOCK)
+            if longest > _SLIGHT:
+                for k in range(K):
+                    project(row(z, k), X, move, k * dim, dim, length)
+                for s in range(0, length, WIDTH):
+                    square = splat(0.0)
+                    for k in range(K):
+                        square += load(z, k, s) * load(z, k, s)
+                    squares = maximum(squares, square)
+            value, lost = compensated(value, lost, self.block(model.point, start // BLOCK, length))
+            for k in range(K):
+                _add_dots(model.gradient[k * dim : (k + 1) * dim], X, row(self.terms, 1 + k), length)
+        model.value = value + lost
+        model.drift += self.link.spread * (math.sqrt(largest(squares)) if longest > _SLIGHT else longest)
+        copy(model.origin, model.point)
+
+
+@inline
+def _add_dots(out: Vector, X: Matrix, v: Vector, length: int) -> None:
+    """out[j] += X[j, :length] . v[:length], four at a time so that no sum waits."""
+    last = len(out) - 1
+    for j in range(0, len(out), 4):
+        x0, x1, x2, x3 = row(X, j), row(X, min(j + 1, last)), row(X, min(j + 2, last)), row(X, min(j + 3, last))
+        a = b = c = d = splat(0.0)
+        for s in range(0, length, WIDTH):
+            entry = load(v, s)
+            a, b = a + entry * load(x0, s), b + entry * load(x1, s)
+            c, d = c + entry * load(x2, s), d + entry * load(x3, s)
+        sums = total(a), total(b), total(c), total(d)
+        for i in range(min(4, len(out) - j)):
+            out[j + i] += sums[i]
+
+
+@kernel
+def _terms(scan: Scan, point: Vector, X: Matrix, rows: Matrix, offsets: Vector, length: int) -> float:
+    """`Scan.block`, for covariates X, and outcomes and weights that stand in `rows` as they do in a block."""
+    history = scan.coordinates.history
+    dim = history.dim
+    for k in range(len(scan.z)):
+        project(row(scan.z, k), X, point, k * dim, dim, length)
+    for s in range(0, length * history.shifted, WIDTH):  # only families with one logit have offsets
+        store(scan.z, 0, s, load(scan.z, 0, s) + load(offsets, s))
+    scan.link.terms(scan.z, row(rows, dim), row(rows, dim + 1), length, scan.terms)
+    sums = splat(0.0)
+    for s in range(0, length, WIDTH):
+        sums += load(scan.terms, 0, s)
+    return total(sums)
+
+
+@inline
+def _part(scan: Scan, point: Vector, block: int, first: int, length: int) -> float:
+    """`Scan.block`, for rows from the middle of a block."""
+    history, part = scan.coordinates.history, scan.part
+    dim, X, rows = history.dim, covariates(scan.coordinates, block), row(history.blocks, block)
+    for j in range(dim + 3):
+        source = row(X, j) if j < dim else row(rows, j) if j < dim + 2 else block_offsets(history, block)
+        store(part, j, (length - 1) & -WIDTH, splat(0.0))
+        for s in range(length):
+            part[j, s] = source[first + s]
+    return _terms(scan, point, part, part, row(part, dim + 2), length)
 
 
 @inline

@@ -7,6 +7,7 @@ from fastcs._math.linalg import copy, fill
 from fastcs._math.tolerances import FIT_GAP
 from fastcs._numba import State, Vector, method
 from fastcs._numba.lanes import zeros
+from fastcs._solvers.bookmarks import Bookmarks
 from fastcs._solvers.likelihood import Likelihood
 from fastcs._solvers.problem import COARSE, EXACT
 from fastcs._solvers.solver import UNSETTLED, Solver, confined
@@ -29,6 +30,7 @@ class Fit(State):
     n: int  # the rows and tolerance of the last fit
     tol: float
     settled: bool
+    bookmark: Bookmarks  # while tracking
 
     def __init__(self, likelihood: Likelihood, solver: Solver) -> None:
         self.likelihood, self.solver, self.anchor, self.n = likelihood, solver, zeros(len(solver.inner)), -1
@@ -62,6 +64,18 @@ class Fit(State):
         self.settled = self.restart(gap)
         self.n, self.tol = history.n, gap
         return True
+
+    @method
+    def follow(self, gap: float) -> None:
+        """As `run`, but go on from the last call, until the anchor is due to move."""
+        solver = self.solver
+        self.n, self.rows = -1, self.rows if solver.update() else -1
+        if self.likelihood.rows < 2 * self.rows and self.bookmark.recall(0):
+            self.settled = solver.minimise(solver.model.point, COARSE, max(gap, FIT_GAP), False) != UNSETTLED
+        else:
+            self.run(gap)
+        if self.settled:
+            self.bookmark.keep(0)
 
     @method
     def restart(self, gap: float) -> bool:

@@ -7,16 +7,16 @@ from fastcs._loss.enclosure import Enclosure
 from fastcs._loss.history import BLOCK, LikelihoodStream
 from fastcs._loss.quadratic import Quadratic
 from fastcs._loss.scan import Scan
-from fastcs._math.linalg import copy, copy_root, dot, fill, inverse_trace, trace
+from fastcs._math.linalg import copy, dot, fill, inverse_trace, trace
 from fastcs._math.tolerances import SWEEP_TOLERANCE
-from fastcs._numba import Matrix, Tensor, Vector, method
+from fastcs._numba import Matrix, Tensor, Vector, inline, method
 from fastcs._numba.interrupts import poll
-from fastcs._numba.lanes import WIDTH, row, zeros
+from fastcs._numba.lanes import flat, zeros
 from fastcs._sets.fit import Fit
 from fastcs._sets.level_set import LevelSet
 from fastcs._sets.region import Region
+from fastcs._solvers.bookmarks import Bookmarks
 from fastcs._solvers.solver import UNSETTLED, prove_level, width
-from fastcs._solvers.sweep import Sweep
 
 _ROUGH_GAP = 0.08  # in a radius 125 times this, the centre is off by at most 9% of the set's width
 
@@ -29,8 +29,9 @@ class LikelihoodRegion(Region):
     base: Quadratic  # the loss at the estimate, and the inverse of its Hessian: where each bound starts from
     inverse: Tensor
     multiplier: float
-    sweep: Sweep  # if the solver has Taylor models
-    sweeping: bool
+    shift: float
+    bookmarks: Bookmarks  # of the bounds that are being tracked,
+    slot: int  # and the one for the next bound, or -1 outside a look
     direction: Vector
     plain: Scan  # in the user's coordinates
     span: Enclosure
@@ -43,22 +44,36 @@ class LikelihoodRegion(Region):
         if self.set.ridged:
             self.ridge = Fit(self.set.penalised, self.set.ridge)
         self.base, self.inverse, self.direction = Quadratic(size), zeros(2, size, size), zeros(size)
-        if self.set.likelihood.modelled:
-            self.sweep = Sweep(self.set.likelihood, self.set.solver, self.base, self.inverse)
         self.plain = Scan(Coordinates(record.history, record.link.logits), record.link)
         self.span = Enclosure(record.history, 0.0)
 
+    def start_tracking(self, directions: int) -> None:
+        self.bookmarks = Bookmarks(self.set.likelihood, self.set.solver, 2 * directions)
+        for fit in [self.main, self.ridge] if self.set.ridged else [self.main]:
+            fit.bookmark = Bookmarks(fit.likelihood, fit.solver, 1)
+
     @method
     def fit(self, confidence: float, tol: float) -> None:
+        self.slot = -1
+        self.refit(confidence, tol)
+
+    @method
+    def look(self, directions: Matrix, tol: float, low: Vector, high: Vector) -> None:
+        self.slot = 0
+        self.refit(self.stream.confidence, tol)
+        self.intervals(directions, tol, low, high)
+
+    @method
+    def refit(self, confidence: float, tol: float) -> None:
         likelihood, solver, stream, base = self.set.likelihood, self.set.solver, self.stream, self.base
         self.set.settle(confidence)
         gap = 0.03 * tol * min(stream.confidence, 10.0)  # the radius is at least the confidence
         # A level that does not rest on the floor leaves the fit only to give loose bounds their centre.
         rough = tol >= SWEEP_TOLERANCE and stream.threshold.absolute > -math.inf and self.radius_scale == 1
         rough &= stream.threshold.widening == 0
-        self.stale |= self.main.run(_ROUGH_GAP if rough else gap)
+        self.stale |= _run(self, self.main, _ROUGH_GAP if rough else gap)
         if rough and stream.threshold.absolute < solver.floor.high + max(stream.threshold.relative, 125 * _ROUGH_GAP):
-            self.stale |= self.main.run(gap)
+            self.stale |= _run(self, self.main, gap)
         if self.stale:
             self.separated = gap == 0 and self.recedes()
             self.flat = (
@@ -66,16 +81,15 @@ class LikelihoodRegion(Region):
                 or inverse_trace(solver.step.inverse) * trace(solver.model.hessian) > 1e9
             )
             likelihood.coordinates.parameter(self.estimate, solver.inner)
-            base.value, self.multiplier = solver.model.value, solver.step.multiplier
-            self.sweeping = likelihood.ready() and self.main.settled and not stream.threshold.penalty
-            self.sweeping = self.sweeping and self.sweep.prepare()
+            base.value, base.error, base.drift = solver.model.value, solver.model.error, solver.model.drift
+            base.keep = likelihood.keeps and self.main.settled
+            self.multiplier, self.shift = solver.step.multiplier, solver.step.shift
             copy(base.point, solver.model.point)
             copy(base.gradient, solver.model.gradient)
-            copy_root(self.inverse, 0, solver.step.inverse)
-            for i in range(len(base.hessian)):
-                copy(row(base.hessian, i), row(solver.model.hessian, i))
+            copy(flat(base.hessian, 0), flat(solver.model.hessian, 0))
+            copy(flat(self.inverse, 0), flat(solver.step.inverse, 0))
             self.unsettled, self.stale = self.unsettled + (not self.main.settled), False
-        if self.set.ridged and self.ridge.run(gap):
+        if self.set.ridged and _run(self, self.ridge, gap):
             self.unsettled += not self.ridge.settled
         self.set.bracket(self.radius_scale)
         self.floor, self.level, self.contradicted = solver.floor.high, solver.level.high, self.set.contradicted
@@ -94,37 +108,19 @@ class LikelihoodRegion(Region):
     @method
     def support(self, x: Vector, tol: float, theta: Vector) -> float:
         likelihood, solver, direction = self.set.likelihood, self.set.solver, self.direction
+        slot, self.slot = self.slot, self.slot + (self.slot >= 0)
         if not likelihood.coordinates.direction(direction, x) or self.set.unbounded(direction):
             return math.inf
         solver.begin(direction, -math.inf, math.inf)
         if width(solver.value) > 0:
-            solver.aim(direction, self.base, self.inverse, self.multiplier)
-            self.unsettled += solver.maximise(direction, 0.9 * tol, 0.0, -math.inf, math.inf) == UNSETTLED
+            if slot < 0 or not self.bookmarks.recall(slot):
+                solver.aim(direction, self.base, self.inverse, self.shift, self.multiplier)
+            settled = solver.maximise(direction, 0.9 * tol, 0.0, -math.inf, math.inf) != UNSETTLED
+            self.unsettled += not settled
+            if slot >= 0 and settled:
+                self.bookmarks.keep(slot)
         likelihood.coordinates.parameter(theta, solver.best)
         return solver.value.high
-
-    @method
-    def intervals(self, directions: Matrix, tol: float, low: Vector, high: Vector) -> None:
-        sweeping, last = self.sweeping and tol >= SWEEP_TOLERANCE, len(directions) - 1
-        coordinates = self.set.likelihood.coordinates
-        for first in range(0, len(directions), WIDTH // 2):
-            if sweeping:
-                raw = self.sweep.steps if coordinates.whitened else self.sweep.x
-                for lane in range(0, WIDTH, 2):
-                    for j in range(directions.shape[1]):
-                        self.heading[j] = directions[min(first + lane // 2, last), j]
-                    spanned = coordinates.complete or coordinates.direction(self.direction, self.heading)
-                    sign = 1.0 if spanned else math.nan
-                    for j in range(directions.shape[1]):
-                        raw[j, lane], raw[j, lane + 1] = -sign * self.heading[j], sign * self.heading[j]
-                if coordinates.whitened:
-                    coordinates.transform(self.sweep.x, raw, 0, WIDTH)
-                self.sweep.run(0.9 * tol)
-            for lane in range(min(WIDTH, 2 * (len(directions) - first))):
-                i, sign = first + lane // 2, 1.0 if lane % 2 else -1.0
-                value = self.sweep.bounds[lane] if sweeping else math.nan
-                value = self.bound(row(directions, i), sign, tol) if math.isnan(value) else value
-                (high if lane % 2 else low)[i] = 0.0 + sign * value
 
     @method
     def row_span(self, R: Matrix, squares: Vector) -> None:
@@ -146,3 +142,12 @@ class LikelihoodRegion(Region):
     @method
     def loss(self, theta: Vector) -> float:
         return self.plain.loss(theta) + self.stream.threshold.penalty * dot(theta, theta) / 2
+
+
+@inline
+def _run(region: LikelihoodRegion, fit: Fit, gap: float) -> bool:
+    """Returns whether the fit has moved."""
+    if region.slot < 0:
+        return fit.run(gap)
+    fit.follow(gap)
+    return True

@@ -73,6 +73,14 @@ class Region(State):
         for i in range(len(directions)):
             low[i], high[i] = 0.0 - self.bound(row(directions, i), -1.0, tol), self.bound(row(directions, i), 1.0, tol)
 
+    def start_tracking(self, directions: int) -> None:
+        """Call this before a series of calls to `track`, whose looks may then build on one another."""
+
+    @method
+    def look(self, directions: Matrix, tol: float, low: Vector, high: Vector) -> None:
+        self.fit(self.stream.confidence, tol)
+        self.intervals(directions, tol, low, high)
+
     @method
     def track(
         self, X: Matrix, y: Vector, options: Matrix, directions: Matrix, tol: float, low: Matrix, high: Matrix
@@ -82,7 +90,6 @@ class Region(State):
         for look in range(len(low)):
             for i in range(look * every, (look + 1) * every):
                 take(self.stream, row(X, i), y[i], options_of(options, i))
-            self.fit(self.stream.confidence, tol)
-            self.intervals(directions, tol, row(low, look), row(high, look))
+            self.look(directions, tol, row(low, look), row(high, look))
             contradicted |= self.contradicted
         return contradicted

@@ -82,6 +82,7 @@ class Screen(State):
         copy(self.model.point, solver.inner)
         likelihood.scan.measure(self.model, 0, likelihood.rows)
         self.added, self.multiplier, self.rounding, self.leverage = 0.0, multiplier, 2 * solver.model.rounding, 0.0
+        self.model.keep = likelihood.keeps and likelihood.penalty == 0
         self.refresh()
         for start in range(0, likelihood.rows, BLOCK):
             poll_block(likelihood.scan, self.model.hessian.size // 2)
@@ -191,7 +192,7 @@ class Screen(State):
     def aim(self, x: Vector) -> None:
         """Set the solver's starting point for a direction."""
         value, self.model.value = self.model.value, self.value
-        self.solver.aim(x, self.model, self.inverse, self.solver.step.multiplier)
+        self.solver.aim(x, self.model, self.inverse, self.shift, self.solver.step.multiplier)
         self.model.value = value
 
     @method

@@ -142,6 +142,7 @@ def _gauge(certificate: Certificate, strict: bool) -> bool:
         return False
     certificate.blur, certificate.error = LAST_DIGITS + blur, math.sqrt(model.slope_error * doubt)
     certificate.shrink = 1 / math.sqrt((1 - doubt) * (1 - min(blur, MOST_DOUBT)))
+    certificate.shrink *= math.exp(model.drift / 2) if model.drift > 0 else 1.0
     certificate.leverage = certificate.shrink * step.problem.reach * math.sqrt(inverse_trace(step.inverse))
     return True
 

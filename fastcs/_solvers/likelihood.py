@@ -11,13 +11,14 @@ from fastcs._loss.scan import Scan
 from fastcs._loss.taylor import Taylor
 from fastcs._loss.taylor_cache import TaylorCache
 from fastcs._math.linalg import add_weighted, distance, dot, trace, weighted
-from fastcs._math.tolerances import LARGEST_ENTRY, ROUNDING, TRUSTED_RANGE
-from fastcs._numba import Indices, Vector, method
+from fastcs._math.tolerances import EPSILON, LARGEST_ENTRY, ROUNDING, TRUSTED_RANGE
+from fastcs._numba import Indices, Vector, inline, method
 from fastcs._numba.lanes import row
-from fastcs._solvers.problem import COARSE, EXACT, FINE, NEAREST, Problem
+from fastcs._solvers.problem import COARSE, EXACT, FINE, NEAREST, SLOPE, Problem
 
 _SIXTH_ORDER_DIM, _FOURTH_ORDER_DIM = 12, 32  # beyond these, the moments cost more than they save
 _FEWEST_ROWS = 4 * BLOCK
+_DEAR_HESSIAN = 16  # from this many parameters, several passes without the Hessian cost less than one with it
 
 
 class Likelihood(Problem):
@@ -58,7 +59,7 @@ class Likelihood(Problem):
         self.version, self.evaluations = -1, np.zeros(EXACT + 1, np.int64)
         expandable = stream.link.has_higher and stream.link.spread >= 1  # or `reach` would understate a Taylor step
         self.modelled = modelled and expandable and logits == 1 and dim <= _FOURTH_ORDER_DIM
-        self.adaptive = adaptive and self.modelled
+        self.adaptive, self.keeps = adaptive and self.modelled, self.size >= _DEAR_HESSIAN
         if self.modelled:
             self.fine = Taylor(self.scan, 6 if dim <= _SIXTH_ORDER_DIM else 4)
             self.coarse = Taylor(self.scan, 4) if dim <= _SIXTH_ORDER_DIM else self.fine
@@ -104,27 +105,33 @@ class Likelihood(Problem):
 
     @method
     def evaluate(self, model: Quadratic, source: int, level: float, tolerance: float) -> None:
-        ready = self.ready()
+        keeping = self.keeps and model.keep and model.error == 0 and source <= SLOPE
+        # A Taylor model is not worth trying if reading its table takes longer than a pass.
+        ready = self.ready() and not (keeping and self.rows * (self.stream.dim + 20) < 4 * self.fine.tables.size)
         model.source = self.approximate(model, source, level, tolerance) if ready else EXACT
-        self.evaluations[model.source] += 1
         if model.source == EXACT:
             self.scanned += self.rows
-            self.scan.measure(model, 0, self.rows)
+            if keeping and model.keep:
+                model.source = SLOPE
+                self.scan.slope(model, self.rows)
+            else:
+                self.scan.measure(model, 0, self.rows)
+        self.evaluations[model.source] += 1
         if self.penalty > 0:
             model.value += self.penalty * weighted(self.metric, model.point, model.point) / 2
             add_weighted(model.gradient, model.gradient, self.penalty, self.metric, model.point)
-            # Idle coordinates stay at 0 under any curvature; a large one keeps them out of the bounds on leverage.
-            weight = self.penalty if self.coordinates.complete else max(trace(model.hessian), 1.0)
-            for i in range(len(model.hessian)):
-                model.hessian[i, i] += weight * self.metric[i]
-        logit = self.reach * math.sqrt(dot(model.point, model.point))
-        size = logit + self.stream.link.spread * self.stream.history.largest_offset
-        model.rounding = ROUNDING * (abs(model.value) + 0.1 * size * math.sqrt(1 + abs(trace(model.hessian))))
-        if self.ball == math.inf:
-            self.far = TRUSTED_RANGE * (1 + logit)
+            if model.source != SLOPE:
+                penalise(self, model)
+        model.rounding = _allow(self, model)
         useful = model.value < level + 2.5 * tolerance  # not a stray point far outside the set
         if ready and model.source == EXACT and self.adaptive and useful and self.near > 0:
             self.cache.miss(model.point, self.near)
+
+    @method
+    def extend(self, model: Quadratic, rows: int) -> None:
+        """Bring up to date a model that was made when there were so many rows. They must not have been merging."""
+        self.scan.add(model, rows, self.rows)
+        model.rounding = max(_allow(self, model), model.rounding) + EPSILON * abs(model.value)
 
     @method
     def approximate(self, model: Quadratic, source: int, level: float, tolerance: float) -> int:
@@ -158,3 +165,22 @@ class Likelihood(Problem):
             return False
         taylor.measure(model, slot)
         return model.error <= max(tolerance, 0.5 * abs(model.value - level))
+
+
+@inline
+def penalise(likelihood: Likelihood, model: Quadratic) -> None:
+    """Add the penalty's curvature to a model of the rows."""
+    # Idle coordinates stay at 0 under any curvature; a large one keeps them out of the bounds on leverage.
+    weight = likelihood.penalty if likelihood.coordinates.complete else max(trace(model.hessian), 1.0)
+    for i in range(len(model.hessian)):
+        model.hessian[i, i] += weight * likelihood.metric[i]
+
+
+@inline
+def _allow(likelihood: Likelihood, model: Quadratic) -> float:
+    """The allowance for rounding in a model's value. With no ball, this also sets the trusted range from its point."""
+    logit = likelihood.reach * math.sqrt(dot(model.point, model.point))
+    if likelihood.ball == math.inf:
+        likelihood.far = TRUSTED_RANGE * (1 + logit)
+    size = logit + likelihood.stream.link.spread * likelihood.stream.history.largest_offset
+    return ROUNDING * (abs(model.value) + 0.1 * size * math.sqrt(1 + abs(trace(model.hessian))))

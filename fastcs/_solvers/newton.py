@@ -17,7 +17,8 @@ class NewtonStep(State):
     problem: Problem
     multiplier: float  # nu, the ball's; the next search for it starts here
     tau: float  # inf if the ball alone binds
-    inverse: Tensor  # of the Hessian + nu metric
+    inverse: Tensor  # of the Hessian + shift metric
+    shift: float  # nu; or at most nu, while the model's Hessian and this inverse are kept
     slope: Vector  # the gradient + nu metric point
     change: Vector  # the step itself,
     decrement: float  # its length in the matrix inverted,
@@ -41,6 +42,15 @@ class NewtonStep(State):
 
         The ball's multiplier is kept large enough to cost a certificate `spare` nats, at most.
         """
+        multiplier = self.multiplier
+        if model.keep and self.solve(model, x, level, spare, True):
+            return True
+        self.multiplier = multiplier
+        return self.solve(model, x, level, spare, False)
+
+    @method
+    def solve(self, model: Quadratic, x: Vector, level: float, spare: float, kept: bool) -> bool:
+        """`propose`. With the `kept` inverse, returns False if its shift is too far from the multiplier wanted."""
         problem, point, step, trial, W = self.problem, model.point, self.change, self.trial, self.inverse
         slope, along, normal, metric, square = self.slope, self.along, self.normal, problem.metric, problem.ball**2
         least = nu = room = 0.0
@@ -53,11 +63,12 @@ class NewtonStep(State):
                     return True
             # A multiplier too small to matter keeps directions that no row spans invertible.
             least = min(ROUNDING * trace(model.hessian) / dot(metric, metric) ** 0.5, FIT_GAP / square) + TINY_ROOT
-            least = max(least, 2 * spare / square)
+            least = max(least, 2 * spare / square, self.shift if kept else 0.0)
             nu, room = max(self.multiplier, least), (square - weighted(metric, point, point)) / 2
         below, above = 0.0, math.inf
-        for _ in range(60):
-            if not factorise(self, model, nu):
+        for _ in range(8 if kept else 60):
+            self.multiplier, self.work = nu, poll(self.work + 1000 + 4 * model.hessian.size)
+            if not (kept or factorise(self, model, nu)):
                 return False
             add_weighted(slope, model.gradient, nu, metric, point)
             to_white(normal, W, slope)
@@ -74,13 +85,14 @@ class NewtonStep(State):
             combine(trial, 1.0, point, 1.0, step)
             self.tau, self.room, self.decrement = tau, nu * room, math.sqrt(dot(normal, normal))
             if square == math.inf:
-                return True
+                return not kept or self.shift <= 0
             norm = weighted(metric, trial, trial)
             excess = (norm - square) / 2
             below, above = (nu, above) if excess > 0 else (below, nu)
             close = abs(excess) <= 0.003 * min(weighted(metric, step, step), square) + LAST_DIGITS * square
-            if close or above <= max(below * (1 + ROUNDING), least):
-                break
+            misfit = (nu - self.shift) * weighted(metric, step, step) - 0.3 * self.decrement**2
+            if close or above <= max(below * (1 + ROUNDING), least) or (kept and misfit > 0):
+                return not kept or misfit + nu * abs(excess) <= 0
             # Newton's method on 1/|trial|, which is nearly linear in nu, within a bracket.
             for j in range(0, len(point), WIDTH):
                 store(self.outward, j, load(metric, j) * load(trial, j))
@@ -88,14 +100,14 @@ class NewtonStep(State):
             shared = dot(along, normal)
             rate = dot(normal, normal) - (shared * (shared - excess / tau) / width if tau > 0 else 0.0)
             nu = safeguarded(max(nu + norm * (math.sqrt(norm) / problem.ball - 1) / rate, least), below, above)
-        return True
+        return not kept
 
 
 @inline
 def factorise(step: NewtonStep, model: Quadratic, nu: float) -> bool:
     """Invert the Hessian with this multiplier. With no ball, damp it, or the gradient's rounding gives long steps."""
     problem, H = step.problem, model.hessian
-    step.multiplier, step.work = nu, poll(step.work + 1000 + len(H) * H.size)
+    step.multiplier, step.shift, step.work = nu, nu, poll(step.work + 1000 + len(H) * H.size)
     if problem.ball < math.inf:
         return invert(step.inverse, H, nu, problem.metric)
     damping = SUM_ROUNDING * (trace(H) + problem.reach * math.sqrt(dot(model.gradient, model.gradient)))

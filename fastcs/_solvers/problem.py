@@ -9,8 +9,8 @@ from fastcs._numba import State, Vector, inline, method
 from fastcs._numba.lanes import WIDTH, load, store, zeros
 
 # Sources of a model, cheapest first: the central Taylor models of order 4 and of the highest order, the nearest cached
-# one, and the rows themselves.
-COARSE, FINE, NEAREST, EXACT = range(4)
+# one, a pass over the rows that keeps the last Hessian, and one that does not.
+COARSE, FINE, NEAREST, SLOPE, EXACT = range(5)
 
 
 class Problem(State):
@@ -19,6 +19,7 @@ class Problem(State):
     reach: float  # no linear predictor changes by more than reach |step|,
     far: float  # nor by more than this within the ball; with no ball, within the trusted range
     least: float  # the loss is nowhere below this
+    keeps: bool  # whether it offers SLOPE. It must then clear a model's `keep` when it changes the Hessian
 
     def __init__(self, size: int, ball: float) -> None:
         self.size, self.ball, self.far, self.metric = size, ball, math.inf, zeros(size)

@@ -16,6 +16,8 @@ class LineSearch(State):
     model: Quadratic
     source: int  # the cheapest that may be used
     level: float  # that the solve aims at
+    decrement: float  # of the last step, while each has been far shorter than the one before; after that, 0
+    recalled: bool  # whether the model is already filled in for the first point
     start: Vector
 
     def __init__(self, problem: Problem, model: Quadratic) -> None:
@@ -74,4 +76,7 @@ class LineSearch(State):
 
 @inline
 def measure(search: LineSearch, tolerance: float) -> None:
-    search.problem.evaluate(search.model, search.source, search.level, tolerance)
+    if search.recalled:
+        search.recalled, search.decrement, search.model.keep = False, 0.0, True
+    else:
+        search.problem.evaluate(search.model, search.source, search.level, tolerance)

@@ -11,7 +11,7 @@ from fastcs._math.linalg import combine, copy, dot, fill, form, from_white, inve
 from fastcs._math.self_concordance import stiffness
 from fastcs._math.tolerances import EPSILON, FINEST, LARGEST_ENTRY, LAST_DIGITS, POLISHED, RANK_TOLERANCE
 from fastcs._numba import State, Tensor, Vector, inline, kernel, method
-from fastcs._numba.lanes import first, zeros
+from fastcs._numba.lanes import first, flat, zeros
 from fastcs._solvers.barrier import Barrier
 from fastcs._solvers.certificate import Certificate, dual_bound, inward_share, stride
 from fastcs._solvers.newton import NewtonStep
@@ -21,6 +21,8 @@ from fastcs._solvers.search import LineSearch, measure
 CONVERGED, LIMITED, UNSETTLED = range(3)  # a solve did as asked; did all that rounding allows; or ran out of steps
 _ITERATIONS = 400
 _PATIENCE = 30  # iterations before a surer method takes over
+_CONTRACTION = 0.5  # a Hessian is kept for as long as each step is at most this share of the last,
+_MOST_DRIFT = 10.0  # and a certificate can still use it
 
 
 class Bracket(State):
@@ -72,6 +74,7 @@ class Solver(State):
         """Narrow `floor` to `gap`. With `polish`, go on until the point itself stops moving, and make that `inner`."""
         model, step, last = self.model, self.step, math.inf
         start_at(self, start, source, step.multiplier)
+        self.search.decrement = 0.0  # callers read the last Hessian as that at the minimiser
         measure(self.search, math.inf)
         for iteration in range(_ITERATIONS):
             usable, strict = self.iterate(self.inner, -math.inf, 0.0), iteration > _PATIENCE
@@ -104,10 +107,24 @@ class Solver(State):
         copy(self.best, self.inner)
 
     @method
-    def aim(self, x: Vector, model: Quadratic, inverse: Tensor, multiplier: float) -> None:
-        """Guess where `maximise` should start, from a model near `inner` and roughly the inverse of its Hessian."""
+    def lend(self, model: Quadratic, inverse: Tensor, shift: float) -> None:
+        """After `start_at`: offer the first steps the Hessian of a model that is `keep`, which covers all the rows, and
+        the inverse of a matrix that is at most that Hessian + shift metric."""
+        own = self.model
+        own.keep = self.problem.keeps and model.keep
+        if own.keep:
+            own.error, own.drift, self.step.shift = model.error, model.drift, shift
+            copy(own.origin, model.point)
+            copy(flat(own.hessian, 0), flat(model.hessian, 0))
+            copy(flat(self.step.inverse, 0), flat(inverse, 0))
+
+    @method
+    def aim(self, x: Vector, model: Quadratic, inverse: Tensor, shift: float, multiplier: float) -> None:
+        """Guess where `maximise` should start, from a model near `inner` and roughly the inverse of its Hessian, and
+        `lend` them."""
         problem, start, white = self.problem, self.model.point, self.step.along
-        self.search.source, self.step.multiplier = COARSE, multiplier
+        start_at(self, self.inner, COARSE, multiplier)
+        self.lend(model, inverse, shift)
         to_white(white, inverse, x)
         from_white(start, inverse, white)
         combine(start, math.sqrt(2 * (self.level.low - self.floor.high) / dot(white, white)), start, 1.0, self.inner)
@@ -136,11 +153,11 @@ class Solver(State):
                     return LIMITED
             # The steps have all but stopped, yet prove too little: some rows have lost their curvature, as in a
             # category with one outcome only. Spend a part of the tolerance on a multiplier that gives them the ball's.
-            stalled |= usable and 1e3 * step.decrement**2 < step.tau * wanted < fall
+            stalled |= usable and model.drift == 0 and 1e3 * step.decrement**2 < step.tau * wanted < fall
             if stalled:  # a nat costs either end of the bracket at most about (high - centre) / radius
                 spare = 0.1 * radius * wanted / (value.high - centre)
             if iteration == _PATIENCE:
-                self.search.source, following, left = EXACT, True, 3 * _PATIENCE
+                self.search.source, self.search.decrement, following, left = EXACT, 0.0, True, 3 * _PATIENCE
                 goal = value.high if self.problem.ball < math.inf else value.low
                 self.barrier.enter(x, level, self.inner, self.best, goal)
             elif following:
@@ -160,7 +177,7 @@ class Solver(State):
         from a better source.
         """
         model, step, certificate, aiming = self.model, self.step, self.certificate, level > -math.inf
-        certificate.valid, certificate.error, certificate.fall = False, 0.0, 0.0
+        search, certificate.valid, certificate.error, certificate.fall = self.search, False, 0.0, 0.0
         usable = step.propose(model, x, level, spare)
         if usable and step.tau < math.inf:
             certificate.certify(x)
@@ -176,7 +193,10 @@ class Solver(State):
             _attain_step(self, x, aiming)
         share = 1.0 if certificate.fall < math.inf else 0.02  # a fall that is not yet trusted needs a few more steps
         if model.error > 0 and (not usable or step.decrement <= share * (math.sqrt(model.error) + certificate.error)):
-            self.search.source = model.source + 1
+            search.source = model.source + 1
+        search.decrement = step.decrement if usable and step.decrement < _CONTRACTION * search.decrement else 0.0
+        model.keep |= certificate.valid
+        model.keep &= self.problem.keeps and search.decrement > 0 and model.drift < _MOST_DRIFT
         return usable
 
 
@@ -200,7 +220,8 @@ def confined(solver: Solver) -> bool:
 @inline
 def start_at(solver: Solver, point: Vector, source: int, multiplier: float) -> None:
     copy(solver.model.point, point)
-    solver.search.source, solver.step.multiplier = source, multiplier
+    solver.search.source, solver.search.decrement, solver.step.multiplier = source, math.inf, multiplier
+    solver.model.keep = False
 
 
 @inline
@@ -246,6 +267,7 @@ def _attain_step(solver: Solver, x: Vector, aiming: bool) -> None:
     top = model.value + model.error + model.rounding
     _attain(solver, x, model.point, top, aiming)
     top += dot(model.gradient, change) + math.sqrt(model.slope_error * vague)
+    curve *= math.exp(model.drift) if model.drift > 0 else 1.0
     _attain(solver, x, trial, top + stiffness(solver.problem.reach * math.sqrt(square)) * curve / 2, aiming)
 
 

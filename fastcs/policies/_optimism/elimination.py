@@ -12,7 +12,7 @@ from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, largest, load, maximum, row, store, zeros
 from fastcs._solvers.certificate import ceilings
 from fastcs._solvers.likelihood import Likelihood
-from fastcs._solvers.problem import COARSE, corner
+from fastcs._solvers.problem import COARSE, SLOPE, corner
 from fastcs._solvers.solver import CONVERGED, LIMITED, UNSETTLED, Solver, radius, start_at, width
 from fastcs.components.agent import best, first_copy
 from fastcs.policies._optimism.refits import Refits
@@ -186,6 +186,8 @@ class Elimination(State):
             refits.screen.aim(x)
         else:
             start_at(solver, row(self.starts, i), self.sources[i], self.multipliers[i])
+            if self.sources[i] == SLOPE:
+                solver.lend(refits.screen.model, refits.screen.inverse, refits.screen.shift)
         if self.guesses[i] < below and self.likelihood.round() and not self.likelihood.central(solver.model.point):
             bound = refits.certificates.planes.bound(x, below, solver.level.high, self.likelihood.ball)
             self.guesses[i] = math.inf
@@ -227,4 +229,5 @@ def _follow(group: Elimination, i: int) -> None:
     """Let an arm's next solve start where the last one ended."""
     solver = group.solver
     copy(row(group.starts, i), solver.step.trial)
-    group.sources[i], group.multipliers[i], group.guesses[i] = solver.search.source, solver.step.multiplier, math.inf
+    group.sources[i] = SLOPE if solver.model.keep and solver.model.source == SLOPE else solver.search.source
+    group.multipliers[i], group.guesses[i] = solver.step.multiplier, math.inf
