@@ -1,8 +1,9 @@
-"""The manual: its examples run, its links lead somewhere, and its applications do what they claim on other seeds."""
+"""The manual: its examples print what it shows, its links lead somewhere, and its applications hold on other seeds."""
 
 import contextlib
 import functools
 import io
+import itertools
 import re
 import tempfile
 from pathlib import Path
@@ -15,8 +16,8 @@ from examples import demo
 
 ROOT = Path(__file__).parent.parent
 PAGES = [page.relative_to(ROOT).as_posix() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]]
-GUIDE = "docs/experiments.md"
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+LONG_DECIMAL = re.compile(r"-?\d+\.\d{4,}(e[-+]\d+)?")
 
 
 @functools.cache
@@ -43,9 +44,35 @@ def test_examples_run(page):
     run(page)
 
 
-def test_the_guide_shows_what_it_prints():
-    shown = [block[2] for block in FENCED.finditer((ROOT / GUIDE).read_text("utf-8")) if block[1] == "text"]
-    assert run(GUIDE)["printed"].getvalue() == "".join(shown)
+def shown(page):
+    """The text blocks that come straight after Python blocks."""
+    blocks = FENCED.finditer((ROOT / page).read_text("utf-8"))
+    return "".join(after[2] for code, after in itertools.pairwise(blocks) if (code[1], after[1]) == ("python", "text"))
+
+
+def words(output):
+    """The words of each line, without the times in a study's summary."""
+    lines, width = [line.split() for line in output.splitlines()], None
+    for line in lines:
+        if line[-1:] == ["s/run"]:
+            width = len(line) - 1  # the heading "std. error" is two words
+        elif width and len(line) >= width:
+            line.pop()
+        else:
+            width = None
+    return lines
+
+
+def agree(printed, expected):
+    """A bound is promised to 1e-6 of its distance from the estimate, so its last digits may differ between machines."""
+    long = any(LONG_DECIMAL.fullmatch(word) for word in (printed, expected))
+    return printed == expected or (long and float(printed) == pytest.approx(float(expected), rel=1e-4, abs=0))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if shown(page)])
+def test_examples_print_what_is_shown(page):
+    for printed, expected in zip(words(run(page)["printed"].getvalue()), words(shown(page)), strict=True):
+        assert len(printed) == len(expected) and all(map(agree, printed, expected)), (printed, expected)
 
 
 def prose(path):
