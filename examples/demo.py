@@ -1,4 +1,7 @@
-"""The experiment of the OFULog+ poster, with fastcs's default beside it, and then a million rounds of OFULog+."""
+"""Repeat the experiment of the OFULog+ poster, and then play a million rounds of OFULog+.
+
+The policy labelled "fastcs default" is `Optimistic` under the default rule.
+"""
 
 import argparse
 from pathlib import Path

@@ -11,7 +11,7 @@ from fastcs.rules import Mixture, Rule
 
 @dataclass(frozen=True)
 class Hedge(Rule):
-    """Within log 2 of the better of the priors N(0, narrow^2 I) and N(0, wide^2 I)."""
+    """Mixes the priors N(0, narrow^2 I) and N(0, wide^2 I). Its forecasts lose at most log 2 more than the better's."""
 
     narrow: float = 0.5
     wide: float = 5.0
