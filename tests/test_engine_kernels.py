@@ -16,6 +16,7 @@ from fastcs._loss.scan import Scan
 from fastcs._math import elementary, linalg, triangular
 from fastcs._math import self_concordance as curvature
 from fastcs._math.envelope import Envelope, enter_point, nearest
+from fastcs._math.orthonormal import split
 from fastcs._numba import Matrix, Vector, kernel
 from fastcs._numba.lanes import WIDTH, load, store, zeros
 from fastcs._sets.recession import Cone
@@ -23,6 +24,7 @@ from fastcs._solvers import certificate
 from fastcs._solvers.problem import Problem
 from fastcs._solvers.solver import Solver
 from fastcs.components import Observation
+from fastcs.policies._parts.cholesky import cholesky
 from tests.cases import fitted, outcomes, pad, parameter, sample, twin_family
 from tests.twins import sets
 
@@ -98,6 +100,46 @@ def test_inverse_of_a_badly_scaled_matrix(size):
     assert linalg.inverse_form(root, pad(x)) == pytest.approx(x @ inverse @ x, rel=1e-10, abs=0)
     assert linalg.inverse_trace(root) == pytest.approx(np.trace(inverse), rel=1e-10, abs=0)
     assert not linalg.invert(root, matrix(-A), 0.0, pad(scales))
+
+
+@pytest.mark.parametrize("size", [1, 7, 8, 9, 10, 11, 12, 63, 64, 65, 70, 131])
+def test_factors_against_lapack(size):
+    """The sizes fall on each side of a lane, a tile and a panel. Earlier contents and A's padding must not matter."""
+    rng = np.random.default_rng(size)
+    B, diagonal, root, R = rng.normal(size=(2 * size, size)), rng.random(size), zeros(2, size, size), zeros(size, size)
+    A = matrix(B.T @ B)
+    linalg.invert(root, A * np.nan, 0.5, pad(diagonal))
+    A[:, size:] = 7.0
+    assert linalg.invert(root, A, 0.5, pad(diagonal))
+    C = np.linalg.inv(np.linalg.cholesky(B.T @ B + 0.5 * np.diag(diagonal)))
+    np.testing.assert_allclose(root, [matrix(C), matrix(C.T)], atol=1e-12)
+    assert not np.triu(root[0], 1).any() and not np.tril(root[1], -1).any()
+    cholesky(R, A)
+    np.testing.assert_allclose(R, matrix(np.linalg.cholesky(B.T @ B).T), atol=1e-11)
+    A[-1, size - 1] = -1.0
+    assert not linalg.invert(root, A, 0.5, pad(diagonal))
+
+
+@pytest.mark.parametrize("size", [5, 20, 70])
+def test_a_singular_matrix_stays_definite(size):
+    B, root = np.random.default_rng(size).normal(size=(3, size)), zeros(2, size, size)
+    assert linalg.invert(root, matrix(B.T @ B), 0.0, zeros(size))
+    assert [linalg.inverse_form(root, pad(x)) for x in B] == pytest.approx([1, 1, 1], abs=1e-6)
+
+
+@pytest.mark.parametrize("rank", [0, 1, 6])
+def test_split(rank):
+    rng = np.random.default_rng(rank)
+    Q, parts = np.linalg.qr(rng.normal(size=(11, 7))).Q.T, zeros(7)
+    for length in 2.0, 1e-9:
+        given = rng.normal(size=rank)
+        x = pad(given @ Q[:rank] + length * Q[6])
+        assert split(parts, matrix(Q), rank, x) == pytest.approx(length, 1e-5)
+        np.testing.assert_allclose(parts[:rank], given, atol=1e-14)
+        np.testing.assert_allclose(Q @ x[:11], np.eye(7)[6], atol=1e-5)
+        assert abs(Q[:rank] @ x[:11]).max(initial=0) < 1e-15
+    x = pad(np.eye(11)[1])
+    assert split(parts, matrix(np.eye(7, 11)), 2, x) == 0 and not x.any()
 
 
 @sizes

@@ -146,7 +146,7 @@ class WhitenedCoordinates(Coordinates):
             square, self.work = splat(0.0), poll(self.work + WIDTH * basis.size)
             for i in range(0, len(basis) - 3, 4):  # four at a time, so that no sum waits
                 a = b = c = d = splat(0.0)
-                for j in range(len(basis)):
+                for j in range(len(basis) if self.scale < math.inf else i + 4):  # with no scale, T is triangular
                     x = load(columns, j, s)
                     a, b = a + basis[i, j] * x, b + basis[i + 1, j] * x
                     c, d = c + basis[i + 2, j] * x, d + basis[i + 3, j] * x

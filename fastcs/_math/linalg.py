@@ -4,12 +4,14 @@ import math
 
 import numpy as np
 
-from fastcs._math.tolerances import EPSILON, LAST_DIGITS, ROUNDING, SUM_ROUNDING
+from fastcs._math.factorisation import factorise, lifted, mended, raised
+from fastcs._math.tolerances import ROUNDING, SUM_ROUNDING
 from fastcs._numba import Matrix, Tensor, Vector, inline, kernel
 from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, Lanes, add_tile, iota, load, row, splat, store, total, where
 
 _SQUARINGS = 7
+_LEAST_PIVOT = 1e-200  # squared
 
 
 @inline
@@ -21,12 +23,18 @@ def dot(a: Vector, b: Vector) -> float:
 
 
 @inline
+def _column_sums(A: Matrix, x: Vector, j: int, start: int, stop: int) -> Lanes:
+    """x[start:stop] times those rows of A, in the columns from j on."""
+    sums = splat(0.0)
+    for i in range(start, stop):
+        sums += x[np.uint64(i)] * load(A, i, j)
+    return sums
+
+
+@inline
 def dots(x: Vector, columns: Matrix, s: int) -> Lanes:
     """x times each of the columns from s on."""
-    sums = splat(0.0)
-    for j in range(len(columns)):
-        sums += x[j] * load(columns, j, s)
-    return sums
+    return _column_sums(columns, x, s, 0, len(columns))
 
 
 @inline
@@ -112,12 +120,6 @@ def add_outer(A: Matrix, weight: float, x: Vector) -> None:
             store(A, i, j, load(A, i, j) + x[i] * scaled)
 
 
-@inline
-def lifted(size: int) -> float:
-    """The share of itself by which `invert` raises a diagonal entry."""
-    return LAST_DIGITS + EPSILON * size
-
-
 @kernel
 def invert(root: Tensor, A: Matrix, shift: float, diagonal: Vector) -> bool:
     """Invert M = A + shift diag(diagonal) as C^T C, where C is the inverse of its Cholesky factor: root = [C, C^T].
@@ -126,42 +128,48 @@ def invert(root: Tensor, A: Matrix, shift: float, diagonal: Vector) -> bool:
     others. The diagonal is raised by its rounding error, so that a singular A stays definite. Returns False if
     a pivot is clearly negative.
     """
-    C, (_, size, width) = row(root, 0), root.shape
-    lift = lifted(size)
+    C, R, size = row(root, 0), row(root, 1), root.shape[1]
+    if size <= WIDTH:
+        return _invert_narrow(C, R, A, shift, diagonal)
+    definite, work = factorise(R, C, A, shift, diagonal, _LEAST_PIVOT), 0
+    for first in range(0, size, WIDTH):
+        work = poll(work + 64 * size)
+        for k in range(first, size):
+            for j in range(first, min(first + WIDTH, k + 1)):
+                R[np.uint64(j), np.uint64(k)] = C[np.uint64(k), np.uint64(j)]
+    return definite
+
+
+@inline
+def _invert_narrow(C: Matrix, transpose: Matrix, A: Matrix, shift: float, diagonal: Vector) -> bool:
+    """Where a row is one lane, tiles would double the time. The left of each row holds what I has become in [M, I]."""
+    size, definite = len(C), True
     for i in range(size):
-        for j in range(0, width, WIDTH):
-            store(
-                C, i, j, load(A, i, j) + where(abs(iota() + (j - i)) < 0.5, shift * diagonal[i] + lift * A[i, i], 0.0)
-            )
-    definite, work = True, 0
-    for k in range(size):  # elimination on [M, I], with the left of each row holding what I has become
-        work = poll(work + size * width)
-        scale = abs(A[k, k]) + shift * diagonal[k]
-        definite &= C[k, k] >= -1e-6 * scale
-        inverse = 1.0 / max(C[k, k], 0.1 * LAST_DIGITS * scale + 1e-200)
-        home = k - k % WIDTH
-        for step in range(WIDTH, width + WIDTH, WIDTH):
-            j = home + step - (width if home + step >= width else 0)  # column k's own lanes go last
-            place = iota() + (j - k)
-            pivot_row = where(abs(place) < 0.5, 1.0, load(C, k, j))
-            for i in range(k + 1, size):
-                store(C, i, j, where(abs(place) < 0.5, 0.0, load(C, i, j)) - (C[i, k] * inverse) * pivot_row)
-            store(C, k, j, where(place < 0.5, math.sqrt(inverse) * pivot_row, 0.0))
+        store(C, i, 0, raised(A, shift, diagonal, size, i, 0))
+    for k in range(size):
+        square, positive = mended(C[k, k], abs(A[k, k]) + shift * diagonal[k], _LEAST_PIVOT)
+        inverse, place, definite = 1 / square, iota() - k, definite & positive
+        pivot_row = where(abs(place) < 0.5, 1.0, load(C, k, 0))
+        for i in range(k + 1, size):
+            store(C, i, 0, where(abs(place) < 0.5, 0.0, load(C, i, 0)) - (C[i, k] * inverse) * pivot_row)
+        store(C, k, 0, where(place < 0.5, math.sqrt(inverse) * pivot_row, 0.0))
         for j in range(k + 1):
-            root[1, j, k] = C[k, j]
+            transpose[j, k] = C[k, j]
     return definite
 
 
 @inline
 def to_white(out: Vector, root: Tensor, x: Vector) -> None:
     """out = C x, whose length is the norm of x in M's inverse."""
-    apply(out, row(root, 1), x)
+    for j in range(0, len(out), WIDTH):
+        store(out, j, _column_sums(row(root, 1), x, j, 0, min(root.shape[1], j + WIDTH)))
 
 
 @inline
 def from_white(out: Vector, root: Tensor, z: Vector) -> None:
     """out = C^T z. After `to_white`, that solves M out = x."""
-    apply(out, row(root, 0), z)
+    for j in range(0, len(out), WIDTH):
+        store(out, j, _column_sums(row(root, 0), z, j, j, root.shape[1]))
 
 
 @inline
@@ -169,9 +177,7 @@ def inverse_form(root: Tensor, x: Vector) -> float:
     """x^T M^-1 x."""
     result, size = splat(0.0), root.shape[1]
     for j in range(0, len(x), WIDTH):
-        sums = splat(0.0)
-        for i in range(min(size, j + WIDTH)):
-            sums += x[i] * load(root, 1, i, j)
+        sums = _column_sums(row(root, 1), x, j, 0, min(size, j + WIDTH))
         result += sums * sums
     return total(result)
 
@@ -272,9 +278,9 @@ def gather(out: Vector, columns: Matrix, dim: int, place: int) -> None:
 
 
 @inline
-def rotate(a: Vector, b: Vector, cosine: float, sine: float) -> None:
-    """(a, b) = (cosine a + sine b, cosine b - sine a)."""
-    for j in range(0, len(a), WIDTH):
+def rotate(a: Vector, b: Vector, start: int, cosine: float, sine: float) -> None:
+    """(a, b) = (cosine a + sine b, cosine b - sine a), for vectors that are 0 before `start`."""
+    for j in range(start & -WIDTH, len(a), WIDTH):
         u, v = load(a, j), load(b, j)
         store(a, j, cosine * u + sine * v)
         store(b, j, cosine * v - sine * u)
@@ -300,8 +306,8 @@ def orthogonalise(A: Matrix, V: Matrix) -> None:
                     ratio = (aa - bb) / (2 * ab)
                     tangent = math.copysign(1.0, ratio) / (abs(ratio) + math.hypot(1.0, ratio))
                     cosine = 1 / math.sqrt(1 + tangent * tangent)
-                    rotate(a, b, cosine, cosine * tangent)
-                    rotate(row(V, i), row(V, j), cosine, cosine * tangent)
+                    rotate(a, b, 0, cosine, cosine * tangent)
+                    rotate(row(V, i), row(V, j), 0, cosine, cosine * tangent)
         if settled:
             return
 

@@ -1,6 +1,7 @@
 """A triangular factor R of a Gram matrix, R^T R = sum x x^T, kept by rotations so that no accuracy is squared away.
 
-R is square with padded rows. It may be singular: a column that the earlier ones explain has an all-zero row.
+R is square with padded rows. It may be singular: a column that the earlier ones explain has an all-zero row. Where rows
+are few, most are such, so loops down a column stop at `filled`: one past the last pivot so far.
 """
 
 import math
@@ -14,40 +15,40 @@ from fastcs._numba.lanes import WIDTH, iota, load, row, splat, store, total, whe
 
 
 @kernel
-def _blur(R: AnyMatrix, k: int, null: Vector) -> float:
+def _blur(R: AnyMatrix, k: int, filled: int, null: Vector) -> float:
     """How far rounding R's columns could move x.n, for |R^-T x| = 1 and the null vector n of the missing pivot k.
 
-    It borrows the first k entries of `null`, and leaves zeros there.
+    It borrows the first `filled` entries of `null`, and leaves zeros there.
     """
     result = 0.0
-    for j in range(k - 1, -1, -1):
+    for j in range(filled - 1, -1, -1):
         value, size = R[j, k], 0.0
-        for i in range(j + 1, k):
+        for i in range(j + 1, filled):
             value -= R[j, i] * null[i]
         for i in range(j + 1):
             size += R[i, j] * R[i, j]
         null[j] = value / R[j, j] if R[j, j] != 0.0 else 0.0
         result += abs(null[j]) * math.sqrt(size)
-    for j in range(k):
+    for j in range(filled):
         null[j] = 0.0
     return LAST_DIGITS * result
 
 
 @kernel
-def _explained(R: AnyMatrix, k: int, x: Vector) -> bool:
+def _explained(R: AnyMatrix, k: int, filled: int, x: Vector) -> bool:
     """Whether what is left of x at the missing pivot k is rounding error."""
     size = 0.0
-    for i in range(k):
+    for i in range(filled if x[k] != 0 else 0):
         size += abs(R[i, k])
     excess = abs(x[k]) - RANK_TOLERANCE * size - TINY_ROOT  # smaller entries underflow when squared
-    return excess <= 0 or excess <= _blur(R, k, x)
+    return excess <= 0 or excess <= _blur(R, k, filled, x)
 
 
 @inline
-def _rotation(R: AnyMatrix, k: int, x: Vector) -> tuple[float, float]:
+def _rotation(R: AnyMatrix, k: int, filled: int, x: Vector) -> tuple[float, float]:
     """The cosine and sine that fold x[k] into pivot k, or zeros if none is needed. Overwrites x[:k]."""
     pivot, entry = R[k, k], x[k]
-    if pivot == 0.0 and _explained(R, k, x):
+    if pivot == 0.0 and _explained(R, k, filled, x):
         return 0.0, 0.0
     inverse = 1 / math.sqrt(pivot * pivot + entry * entry)
     return pivot * inverse, entry * inverse
@@ -59,12 +60,12 @@ def insert(R: Matrix, x: Vector) -> float:
 
     Returns the product of the rotations' cosines. That is (1 + x^T (R^T R)^+ x)^-1/2, or 0 if x raises the rank.
     """
-    product = 1.0
+    product, filled = 1.0, 0
     for k in range(len(R)):
-        cosine, sine = _rotation(R, k, x)
+        cosine, sine = _rotation(R, k, filled, x)
         if cosine != 0.0 or sine != 0.0:
-            rotate(row(R, k), x, cosine, sine)
-            product *= cosine
+            rotate(row(R, k), x, k, cosine, sine)
+            product, filled = product * cosine, k + 1
         x[k] = 0.0
     return product
 
@@ -74,7 +75,7 @@ def insert_strided(R: AnyMatrix, x: Vector) -> float:
     """`insert` for an unpadded R of any layout and signs, which it does not touch below the diagonal."""
     product = 1.0
     for k in range(len(R)):
-        cosine, sine = _rotation(R, k, x)
+        cosine, sine = _rotation(R, k, k, x)
         if cosine != 0.0 or sine != 0.0:
             for j in range(k, len(R)):
                 R[k, j], x[j] = cosine * R[k, j] + sine * x[j], cosine * x[j] - sine * R[k, j]
@@ -125,14 +126,16 @@ def insert_rows(R: Matrix, rows: Matrix, count: int, column: Vector) -> None:
 def add_ridge(out: Matrix, R: Matrix, ridge: float, spare: Matrix) -> None:
     """out^T out = R^T R + ridge I, for a ridge above 0. Columns past the square are carried along, with no ridge.
 
-    It takes 2/3 size^3 operations. `out` must be triangular already; `spare` is one row taller than R.
+    It takes 2/3 size^3 operations, or with a low rank 2 rank size^2. `out` must be triangular already; `spare` is one
+    row taller than R.
     """
-    work = 0
+    work = count = 0  # the rows of `spare` in use: a missing pivot's place is taken by the ridge's own row
     for k in range(len(R)):
-        work = poll(work + k * R.shape[1])
-        fill(row(spare, k), 0.0)
-        spare[k, k] = math.sqrt(ridge)
-        _reflect(out, R, k, spare, k + 1, row(spare, len(R)))
+        work, missing = poll(work + (count + 1) * R.shape[1]), R[k, k] == 0
+        ridged = row(out, k) if missing else row(spare, count)
+        fill(ridged, 0.0)
+        ridged[k], count = math.sqrt(ridge), count + (not missing)
+        _reflect(out, out if missing else R, k, spare, count, row(spare, len(R)))
 
 
 @kernel
@@ -142,18 +145,21 @@ def whiten(out: Vector, R: Matrix, x: Vector) -> bool:
     Then |out| is the norm of x in the pseudo-inverse of R^T R. `out` must not be `x`.
     """
     combine(out, 1.0, x, 0.0, x)
-    spanned = True
+    spanned, filled = True, 0
     for k in range(len(R)):
         if R[k, k] != 0.0:
             value = out[k] / R[k, k]
-            combine(out, 1.0, out, -value, row(R, k))
-            out[k] = value
-        else:
+            for j in range(k & -WIDTH, len(out), WIDTH):
+                store(out, j, load(out, j) - value * load(R, k, j))
+            out[k], filled = value, k + 1
+        elif spanned and out[k] != 0.0:
             length = size = 0.0
-            for i in range(k):
+            for i in range(filled):
                 length, size = length + out[i] * out[i], size + R[i, k] * R[i, k]
             excess = abs(out[k]) - RANK_TOLERANCE * (abs(x[k]) + math.sqrt(length) * math.sqrt(size))
-            spanned = spanned and (excess <= 0 or excess <= math.sqrt(length) * _blur(R, k, row(R, k)))
+            spanned = excess <= 0 or excess <= math.sqrt(length) * _blur(R, k, filled, row(R, k))
+            out[k] = 0.0
+        else:
             out[k] = 0.0
     return spanned
 

@@ -1,34 +1,17 @@
 """A definite matrix's triangular factor R, and norms in its inverse across lanes of arms."""
 
-import math
-
 import numpy as np
 
-from fastcs._math.linalg import lifted
+from fastcs._math.factorisation import factorise
 from fastcs._math.tolerances import TINY
 from fastcs._numba import Matrix, Vector, inline, kernel
-from fastcs._numba.interrupts import poll
-from fastcs._numba.lanes import WIDTH, Lanes, iota, load, splat, store, where
+from fastcs._numba.lanes import WIDTH, Lanes, iota, load, row, splat, store, where
 
 
 @kernel
 def cholesky(R: Matrix, A: Matrix) -> None:
     """R^T R = A. The diagonal is raised by its rounding error, so that a nearly singular A stays definite."""
-    work = 0
-    for i in range(len(A)):
-        work, scale = poll(work + i * len(A)), 0.0
-        for j in range(i - i % WIDTH, A.shape[1], WIDTH):
-            even, odd = load(A, i, j), splat(0.0)  # two sums, so that neither waits for the other
-            for k in range(0, i - 1, 2):
-                even, odd = even - R[k, i] * load(R, k, j), odd - R[k + 1, i] * load(R, k + 1, j)
-            if i % 2:
-                even -= R[i - 1, i] * load(R, i - 1, j)
-            store(R, i, j, even + odd)
-            if j <= i:
-                pivot = math.sqrt(abs(R[i, i]) + lifted(len(A)) * A[i, i] + TINY)
-                scale = 1 / pivot
-            place = iota() + (j - i)
-            store(R, i, j, where(place > 0.5, scale * (even + odd), where(place > -0.5, pivot, 0.0)))
+    factorise(R, R[:0], A, 0.0, row(A, 0), TINY)
 
 
 @kernel
