@@ -320,12 +320,12 @@ class ConfidenceSequence(Updatable):
             _checks.fits(f"{looks} looks at {len(stack)} directions", 16 * looks * len(stack))
             low, high = np.empty((2, looks, len(stack)))
             self._columns[:] = batch.columns
-            region.start_tracking(len(stack))
-            for part in chunks(looks, most=max(1, batch.height // every)):
-                start, stop = part.start * every, part.stop * every
-                last = max(start, stop - batch.height)  # one look may span many blocks
-                self._extend(batch, start, last)
-                contradicted |= region.track(*batch[last:stop], stack, tol, low[part], high[part])
+            with region.tracking(len(stack)):
+                for part in chunks(looks, most=max(1, batch.height // every)):
+                    start, stop = part.start * every, part.stop * every
+                    last = max(start, stop - batch.height)  # one look may span many blocks
+                    self._extend(batch, start, last)
+                    contradicted |= region.track(*batch[last:stop], stack, tol, low[part], high[part])
             self._extend(batch, looks * every, batch.size)
             self._fit(tol)
             self._queries.warn(contradicted)

@@ -9,7 +9,7 @@ from fastcs._math.elementary import compensated
 from fastcs._math.linalg import add_products, combine, copy, dot, fill, project
 from fastcs._numba import Matrix, State, Tensor, Vector, inline, kernel, method
 from fastcs._numba.interrupts import poll
-from fastcs._numba.lanes import WIDTH, flat, largest, load, maximum, row, splat, store, total, zeros
+from fastcs._numba.lanes import WIDTH, flat, largest, load, maximum, prefetch, row, splat, store, total, zeros
 from fastcs.components.loss import Loss
 
 _SLIGHT = 0.4  # a bound on a change in the logits that is not worth a pass to improve
@@ -22,6 +22,7 @@ class Scan(State):
     terms: Matrix  # and what the link makes of them
     scaled: Matrix
     sums: Tensor  # for each pair of logits, the lower triangle of its block of the Hessian, then a row of gradient
+    slopes: Tensor  # for each logit, the gradient as sums in lanes
     part: Matrix  # the end of a block, moved to the front: covariates, outcomes, weights and offsets
     work: int  # the count for `poll`
 
@@ -31,6 +32,7 @@ class Scan(State):
         pairs = K * (K + 1) // 2
         self.z, self.terms = zeros(K, BLOCK), zeros(max(1 + K + pairs, 6), BLOCK)
         self.scaled, self.part, self.sums = zeros(dim + 1, BLOCK), zeros(dim + 3, BLOCK), zeros(pairs, dim + 2, dim)
+        self.slopes = zeros(K, dim + 3, WIDTH)
 
     @method
     def block(self, point: Vector, block: int, length: int) -> float:
@@ -107,7 +109,7 @@ class Scan(State):
         move, value, lost, squares = model.origin, 0.0, 0.0, splat(0.0)
         combine(move, 1.0, model.point, -1.0, move)
         longest = self.coordinates.radius * math.sqrt(dot(move, move))
-        fill(model.gradient, 0.0)
+        fill(flat(self.slopes, 0), 0.0)
         for start in range(0, stop, BLOCK):
             poll_block(self, 3 * len(move))
             length, X = min(BLOCK, stop - start), covariates(self.coordinates, start // BLOCK)
@@ -121,26 +123,36 @@ class Scan(State):
                     squares = maximum(squares, square)
             value, lost = compensated(value, lost, self.block(model.point, start // BLOCK, length))
             for k in range(K):
-                _add_dots(model.gradient[k * dim : (k + 1) * dim], X, row(self.terms, 1 + k), length)
+                _add_slopes(row(self.slopes, k), X, dim, row(self.terms, 1 + k), length)
         model.value = value + lost
         model.drift += self.link.spread * (math.sqrt(largest(squares)) if longest > _SLIGHT else longest)
         copy(model.origin, model.point)
+        for k in range(K):
+            for j in range(dim):
+                model.gradient[k * dim + j] = total(load(self.slopes, k, j, 0))
 
 
 @inline
-def _add_dots(out: Vector, X: Matrix, v: Vector, length: int) -> None:
-    """out[j] += X[j, :length] . v[:length], four at a time so that no sum waits."""
-    last = len(out) - 1
-    for j in range(0, len(out), 4):
-        x0, x1, x2, x3 = row(X, j), row(X, min(j + 1, last)), row(X, min(j + 2, last)), row(X, min(j + 3, last))
-        a = b = c = d = splat(0.0)
+def _add_slopes(out: Matrix, X: Matrix, dim: int, v: Vector, length: int) -> None:
+    """Add X[j] v to the lanes out[j], four at a time so that no sum waits. Meanwhile, fetch the next block."""
+    for j in range(0, dim, 4):
+        x0, x1, x2, x3 = (
+            row(X, j),
+            row(X, min(j + 1, dim - 1)),
+            row(X, min(j + 2, dim - 1)),
+            row(X, min(j + 3, dim - 1)),
+        )
+        a, b, c, d = load(out, j, 0), load(out, j + 1, 0), load(out, j + 2, 0), load(out, j + 3, 0)
         for s in range(0, length, WIDTH):
-            entry = load(v, s)
+            entry, ahead = load(v, s), X.size + j * BLOCK + 4 * s
             a, b = a + entry * load(x0, s), b + entry * load(x1, s)
             c, d = c + entry * load(x2, s), d + entry * load(x3, s)
-        sums = total(a), total(b), total(c), total(d)
-        for i in range(min(4, len(out) - j)):
-            out[j + i] += sums[i]
+            prefetch(X, ahead)
+            prefetch(X, ahead + 2 * WIDTH)
+        store(out, j, 0, a)
+        store(out, j + 1, 0, b)
+        store(out, j + 2, 0, c)
+        store(out, j + 3, 0, d)
 
 
 @kernel

@@ -6,7 +6,7 @@ Numbers that only steer a search, and so change no answer beyond these tolerance
 # What users are promised
 TOLERANCE = 1e-6  # how far a bound may err outwards, relative to its distance from x.estimate
 FINEST = 1e-10  # the least that may be asked for in its place
-SWEEP_TOLERANCE = 1e-4  # from here up, `Region.intervals` may bound its directions together, across lanes
+LOOSE_TOLERANCE = 1e-4  # from here up, bounds may start from a rough fit, or be found together across lanes
 SPHERE_TOLERANCE = 1e-5  # of each value in a search of the sphere, relative to the set's width
 FIT_GAP = 1e-9  # nats between the loss at an estimate and the least,
 POLISHED = 1e-5  # and the most that the last Newton step to it moves a linear predictor

@@ -207,6 +207,18 @@ def store(context: Any, builder: Any, sig: Any, array: Any, *rest: Any) -> Any:
     return context.get_dummy_value()
 
 
+@primitive(types.none)
+def prefetch(context: Any, builder: Any, sig: Any, array: Any, offset: Any) -> Any:
+    """prefetch(A, k): start to fetch the k-th entry from A's first into the cache. It may lie beyond A's end."""
+    data = context.make_array(sig.args[0])(context, builder, array).data
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+    hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(
+        hint, [builder.bitcast(builder.gep(data, [offset]), cgutils.voidptr_t), *map(cgutils.int32_t, (0, 2, 1))]
+    )
+    return context.get_dummy_value()
+
+
 @primitive(LANES)
 def splat(context: Any, builder: Any, sig: Any, x: Any) -> Any:
     """splat(x): one number in every lane."""

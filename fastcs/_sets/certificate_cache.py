@@ -17,7 +17,7 @@ from fastcs._solvers.problem import confine
 from fastcs._solvers.solver import Solver
 from fastcs.components.observation import Observation
 
-_SLOTS, _MEMORY = 512, 2**26
+_FIRST_SLOTS, _SLOTS, _MEMORY = 32, 512, 2**26
 _SAME = 0.995  # the cosine above which a new solve replaces a cached one
 
 
@@ -27,7 +27,9 @@ class CertificateCache(State):
     likelihood: Likelihood
     solver: Solver
     screen: Screen
+    slots: int  # in use. They double when full, unless arms are too unlike for a larger cache to repay its searches
     next: int
+    matches: int  # arms that had a solve near enough to `bound` them, since the slots were last full
     cosine: float  # of the last match
     estimate: float  # what the last `bound` would be if the loss were quadratic
     directions: Envelope  # of the solves, as unit vectors in the screen's norm
@@ -50,6 +52,7 @@ class CertificateCache(State):
         self.screen, self.likelihood, self.solver = screen, screen.likelihood, screen.solver
         dim = self.likelihood.size
         slots = max(1, min(_SLOTS, _MEMORY // (8 * dim * dim)))
+        self.slots = min(_FIRST_SLOTS, slots)
         self.inverses, self.points = zeros(slots, dim, dim), zeros(dim, slots)
         self.directions, self.planes = Envelope(dim, slots), CuttingPlanes(dim, slots)
         self.bottoms, self.multipliers, self.outcomes, self.weights = zeros(4, slots)
@@ -94,7 +97,10 @@ class CertificateCache(State):
         """Keep the solver's last iteration, which was for direction x and gave a certificate."""
         certificate, step, model, slot = self.solver.certificate, self.solver.step, self.solver.model, self.nearest(x)
         if not self.cosine > _SAME:
-            slot = self.next % len(self.inverses)
+            if self.next == self.slots:
+                self.slots = min(self.slots * (2 if 16 * self.matches > self.slots else 1), len(self.inverses))
+                self.matches = 0
+            slot = self.next % self.slots
             self.next = slot + 1
         enter(self.directions, slot, self.along, 0.0)
         for j in range(len(self.points)):
@@ -119,6 +125,7 @@ class CertificateCache(State):
             self.multipliers[slot],
         )
         error, shrink, leverage, centre = details[0], details[1], details[2], 0.0
+        self.matches += 1
         gather(self.slope, self.planes.envelope.columns, len(W), slot)
         for j in range(len(W)):
             self.slope[j] += nu * likelihood.metric[j] * self.points[j, slot]

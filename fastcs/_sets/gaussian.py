@@ -4,7 +4,7 @@ import math
 
 from fastcs._loss.gaussian import GaussianStream
 from fastcs._math.linalg import copy, dot, poll_arms
-from fastcs._math.tolerances import RANK_TOLERANCE, ROUNDING, SWEEP_TOLERANCE, TINY
+from fastcs._math.tolerances import LOOSE_TOLERANCE, RANK_TOLERANCE, ROUNDING, TINY
 from fastcs._math.triangular import add_ridge, unwhiten, whiten
 from fastcs._numba import Matrix, Vector, inline, interpret, method
 from fastcs._numba.lanes import WIDTH, Lanes, load, row, splat, sqrt, store, where, zeros
@@ -143,7 +143,7 @@ class GaussianRegion(Region):
     def intervals(self, directions: Matrix, tol: float, low: Vector, high: Vector) -> None:
         """One direction a lane, for `track`. Those that the ball cuts, or that overflow, are left to `support`."""
         lanes, R, dim, last = self.lanes, self.top, len(self.top), len(directions) - 1
-        sweeping = tol >= SWEEP_TOLERANCE and self.rank == dim
+        sweeping = tol >= LOOSE_TOLERANCE and self.rank == dim
         for first in range(0, len(directions), WIDTH):
             self.work = poll_arms(self.work, dim)
             for lane in range(WIDTH * sweeping):

@@ -1,6 +1,8 @@
 """Queries about the set of any family but the Gaussian."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from fastcs._loss.coordinates import Coordinates
 from fastcs._loss.enclosure import Enclosure
@@ -8,7 +10,7 @@ from fastcs._loss.history import BLOCK, LikelihoodStream
 from fastcs._loss.quadratic import Quadratic
 from fastcs._loss.scan import Scan
 from fastcs._math.linalg import copy, dot, fill, inverse_trace, trace
-from fastcs._math.tolerances import SWEEP_TOLERANCE
+from fastcs._math.tolerances import LOOSE_TOLERANCE
 from fastcs._numba import Matrix, Tensor, Vector, inline, method
 from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import flat, zeros
@@ -47,10 +49,13 @@ class LikelihoodRegion(Region):
         self.plain = Scan(Coordinates(record.history, record.link.logits), record.link)
         self.span = Enclosure(record.history, 0.0)
 
-    def start_tracking(self, directions: int) -> None:
+    @contextmanager
+    def tracking(self, directions: int) -> Iterator[None]:
         self.bookmarks = Bookmarks(self.set.likelihood, self.set.solver, 2 * directions)
         for fit in [self.main, self.ridge] if self.set.ridged else [self.main]:
             fit.bookmark = Bookmarks(fit.likelihood, fit.solver, 1)
+        yield
+        self.bookmarks = self.main.bookmark  # which frees their memory
 
     @method
     def fit(self, confidence: float, tol: float) -> None:
@@ -69,7 +74,7 @@ class LikelihoodRegion(Region):
         self.set.settle(confidence)
         gap = 0.03 * tol * min(stream.confidence, 10.0)  # the radius is at least the confidence
         # A level that does not rest on the floor leaves the fit only to give loose bounds their centre.
-        rough = tol >= SWEEP_TOLERANCE and stream.threshold.absolute > -math.inf and self.radius_scale == 1
+        rough = tol >= LOOSE_TOLERANCE and stream.threshold.absolute > -math.inf and self.radius_scale == 1
         rough &= stream.threshold.widening == 0
         self.stale |= _run(self, self.main, _ROUGH_GAP if rough else gap)
         if rough and stream.threshold.absolute < solver.floor.high + max(stream.threshold.relative, 125 * _ROUGH_GAP):

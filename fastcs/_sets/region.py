@@ -1,6 +1,8 @@
 """What every kind of confidence set can be asked."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from fastcs._numba import Matrix, State, Vector, method
 from fastcs._numba.interrupts import poll
@@ -11,7 +13,10 @@ from fastcs.components.stream import Stream
 
 
 class Region(State):
-    """Answers queries about a stream's set. Answers depend on the rows alone, never on earlier queries."""
+    """Answers queries about a stream's set. Answers depend on the rows alone, never on earlier queries.
+
+    The looks of one call to `track` count as one query.
+    """
 
     stream: Stream
     radius_scale: float  # multiplies level - floor
@@ -73,8 +78,10 @@ class Region(State):
         for i in range(len(directions)):
             low[i], high[i] = 0.0 - self.bound(row(directions, i), -1.0, tol), self.bound(row(directions, i), 1.0, tol)
 
-    def start_tracking(self, directions: int) -> None:
-        """Call this before a series of calls to `track`, whose looks may then build on one another."""
+    @contextmanager
+    def tracking(self, directions: int) -> Iterator[None]:
+        """Calls to `track` must be made within this. Their looks may then build on one another."""
+        yield
 
     @method
     def look(self, directions: Matrix, tol: float, low: Vector, high: Vector) -> None:

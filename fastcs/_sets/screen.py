@@ -29,7 +29,7 @@ from fastcs._math.tolerances import CANCELLATION, LARGEST_ENTRY, ROUNDING, TINY
 from fastcs._numba import Matrix, State, Tensor, Vector, inline, method
 from fastcs._numba.lanes import WIDTH, largest, load, maximum, minimum, splat, sqrt, store, where, zeros
 from fastcs._sets.level_set import LevelSet
-from fastcs._solvers.likelihood import Likelihood
+from fastcs._solvers.likelihood import Likelihood, penalise
 from fastcs._solvers.problem import confine
 from fastcs._solvers.solver import Solver, prove_floor, prove_point, radius
 
@@ -82,7 +82,7 @@ class Screen(State):
         copy(self.model.point, solver.inner)
         likelihood.scan.measure(self.model, 0, likelihood.rows)
         self.added, self.multiplier, self.rounding, self.leverage = 0.0, multiplier, 2 * solver.model.rounding, 0.0
-        self.model.keep = likelihood.keeps and likelihood.penalty == 0
+        self.model.keep = likelihood.keeps
         self.refresh()
         for start in range(0, likelihood.rows, BLOCK):
             poll_block(likelihood.scan, self.model.hessian.size // 2)
@@ -192,8 +192,15 @@ class Screen(State):
     def aim(self, x: Vector) -> None:
         """Set the solver's starting point for a direction."""
         value, self.model.value = self.model.value, self.value
-        self.solver.aim(x, self.model, self.inverse, self.shift, self.solver.step.multiplier)
+        self.solver.aim(x, self.model, self.inverse, self.shift - self.likelihood.penalty, self.solver.step.multiplier)
         self.model.value = value
+        _complete(self)
+
+    @method
+    def lend(self) -> None:
+        """`Solver.lend`, for a solve that has a starting point already."""
+        self.solver.lend(self.model, self.inverse, self.shift - self.likelihood.penalty)
+        _complete(self)
 
     @method
     def lower(self, x: Vector) -> float:
@@ -212,6 +219,13 @@ class Screen(State):
             if t * (t * square + 2 * cross) > spare:
                 t = (math.sqrt(cross * cross + square * spare) - cross) / square
         return dot(x, start) + t * width
+
+
+@inline
+def _complete(screen: Screen) -> None:
+    """Add the penalty to a Hessian that the solver has borrowed."""
+    if screen.solver.model.keep and screen.likelihood.penalty > 0:
+        penalise(screen.likelihood, screen.solver.model)
 
 
 @inline

@@ -187,7 +187,7 @@ class Elimination(State):
         else:
             start_at(solver, row(self.starts, i), self.sources[i], self.multipliers[i])
             if self.sources[i] == SLOPE:
-                solver.lend(refits.screen.model, refits.screen.inverse, refits.screen.shift)
+                refits.screen.lend()
         if self.guesses[i] < below and self.likelihood.round() and not self.likelihood.central(solver.model.point):
             bound = refits.certificates.planes.bound(x, below, solver.level.high, self.likelihood.ball)
             self.guesses[i] = math.inf

@@ -29,7 +29,8 @@ class Refits(State):
     certificates: CertificateCache
     seen: int  # observations that the screen has taken in,
     anchored: int  # how many there were at its anchor,
-    drift: float  # and its decrement then
+    drift: float  # its decrement then,
+    scanned: int  # and the rows that had been scanned
     centred: int  # stored rows when the Taylor models were centred
     torn: bool  # set during work that an exception would leave half done
     unsettled: int  # counts solves that did not converge
@@ -68,7 +69,9 @@ class Refits(State):
         self.seen, age = stream.n, stream.n - self.anchored
         # While the data are separated the screen says nothing, and only a refit can show that they no longer are.
         lifetime = max(history.size / 4, min(stream.n / 8, 256)) if confined(solver) else history.size / 64
-        if not intact or age > lifetime:
+        # A nearer anchor tightens the screen, which pays once the solves have cost many times what a refit does.
+        spent = self.set.likelihood.scanned - self.scanned > 20 * max(stream.dim, 16) * history.size
+        if not intact or age > lifetime or (spent and screen.decrement**2 * screen.leverage > 0.02):
             self.anchor(False)
         elif screen.growth > 0.002 * stream.dim:
             screen.refresh()
@@ -89,7 +92,7 @@ class Refits(State):
         screen.anchor(self.exact)
         self.minorant.restart()
         screen.floor()
-        self.anchored, self.drift = self.seen, screen.decrement
+        self.anchored, self.drift, self.scanned = self.seen, screen.decrement, likelihood.scanned
         if drifted or not likelihood.centred or likelihood.rows >= 2 * self.centred:
             likelihood.centre(screen.model.point)
             if self.set.ridged:
