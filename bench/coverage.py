@@ -14,7 +14,7 @@ import numpy as np
 from scipy import special, stats
 
 from bench import loops
-from fastcs import ConfidenceSequence, Gaussian, Logistic, Multinomial, Poisson, jit, rules
+from fastcs import ConfidenceSequence, Gaussian, Logistic, Multinomial, Poisson, jit, policies, rules
 
 FAMILIES = Logistic(), Multinomial(3), Poisson(), Poisson(1), Poisson(2), Gaussian(0.5), Gaussian()
 DESIGNS = "random", "greedy", "collinear"
@@ -72,6 +72,8 @@ def settings(family):
     near = truth(family) + 0.3
     own = rules.Forecaster(predict=lambda _, x: forecast(family, mean(family, near, x)))
     built_in = [rule() for rule in rules.RULES if not rule.plug_in and rule.applies_to(family)]
+    if family.logits == 1 and family != Gaussian():
+        built_in.append(policies.EMK(dim=DIM, norm_bound=NORM_BOUND, family=family).cs.rule)
     return [(rules.Mixture(), None), *((rule, NORM_BOUND) for rule in built_in), (own, None)]
 
 
@@ -108,7 +110,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=2000)
     parser.add_argument("--steps", type=int, default=100)
-    runs, steps = vars(parser.parse_args()).values()
+    parser.add_argument("--rule", help="only this one, and the control")
+    runs, steps, only = vars(parser.parse_args()).values()
 
     def report(family, design, name, rule, bound):
         counts = misses(family, rule, bound, design, runs, steps)
@@ -118,9 +121,11 @@ def main():
 
     print(f"{'family':26}{'design':11}{'rule':14}{'bound':6}" + "".join(f"{f'delta={d}':>12}" for d in DELTAS))
     failures = [
-        report(family, design, type(rule).__name__, rule, bound)
+        report(family, design, name, rule, bound)
         for family, design in itertools.product(FAMILIES, DESIGNS)
         for rule, bound in settings(family)
+        for name in [type(rule).__name__.lstrip("_")]
+        if only in (None, name)
     ]
     return int(not report(Logistic(), "random", "peeking", peeking, None) or any(failures))
 

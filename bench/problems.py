@@ -23,6 +23,10 @@ def _over(family: str, make: Callable[..., Any], **options: Any) -> tuple[Family
     return FAMILIES[family], functools.partial(make, family=FAMILIES[family], **options)
 
 
+BASELINES = {
+    **{name: getattr(policies, name) for name in ["EMK", "GLBOMD", "EVILL", "GLMUCB", "LogUCB1", "GLOC", "OL2M", "SquareCB", "RSGLinCB"]},
+    "RSGLinCB-theory": functools.partial(policies.RSGLinCB, constants="theory"),
+}
 POLICIES: dict[str, tuple[Family, Callable[..., Any]]] = {
     "Guarded": (Logistic(), policies.Guarded),
     "Guarded-poisson": _over("poisson", policies.Guarded),
@@ -41,6 +45,7 @@ POLICIES: dict[str, tuple[Family, Callable[..., Any]]] = {
     "OFULog": (Logistic(), policies.OFULog),
     "OFULogR": (Logistic(), policies.OFULogR),
     "AdaOFUECOLog": (Logistic(), policies.AdaOFUECOLog),
+    **{name: (Logistic(), make) for name, make in BASELINES.items()},
     "Thompson": (Logistic(), policies.Thompson),
     "Greedy": (Logistic(), policies.Greedy),
     "Uniform": (Logistic(), policies.Uniform),

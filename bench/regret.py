@@ -114,12 +114,13 @@ def contest(name, env, bound, rivals, runs, workers):
 
 
 def contests(runs, workers):
-    glb, plus, thompson, few = policies.OFUGLB, policies.OFULogPlus, policies.Thompson, max(runs // 6, 2)
+    glb, plus, emk, thompson = policies.OFUGLB, policies.OFULogPlus, policies.EMK, policies.Thompson
+    few = max(runs // 6, 2)
     print("\n| instance | policy | regret | default's share | target | covered |\n|---|---|---|---|---|---|")
     for dim, bound, rivals in [
-        (2, 5, {glb: 0.53, plus: 0.2, thompson: None}),
-        (5, 5, {glb: 0.5, plus: 0.2, thompson: 1}),
-        (2, 10, {glb: 0.6, plus: 0.2, thompson: None}),
+        (2, 5, {glb: 0.53, plus: 0.2, emk: None, thompson: None}),
+        (5, 5, {glb: 0.5, plus: 0.2, emk: None, thompson: 1}),
+        (2, 10, {glb: 0.6, plus: 0.2, emk: None, thompson: None}),
     ]:
         contest(
             f"logistic, d = {dim}, S = {bound}", environment(LOGISTIC, dim, bound - 1), bound, rivals, runs, workers
@@ -149,14 +150,31 @@ def contests(runs, workers):
 
 
 def radii(runs, workers):
-    print("\n| logistic, under optimistic play | Mixture | OFUGLB | R2CS |\n|---|---|---|---|")
+    print("\n| logistic, under optimistic play | Mixture | OFUGLB | R2CS | EMK |\n|---|---|---|---|---|")
     for dim, bound, horizon in (5, 5, 10_000), (2, 10, 4000):
         env, cells = environment(LOGISTIC, dim, bound - 1), []
-        for rule in fastcs.rules.Mixture(), fastcs.rules.OFUGLB(), fastcs.rules.R2CS():
-            policy = policies.Optimistic(fastcs.ConfidenceSequence(LOGISTIC, dim=dim, norm_bound=bound, rule=rule))
+        rivals = [cls(dim=dim, norm_bound=bound) for cls in (policies.OFUGLB, policies.OFULogPlus, policies.EMK)]
+        for policy in default(env, bound), *rivals:
             result = fastcs.simulate(policy, env, horizon=horizon, runs=runs, workers=workers, points=1)
             cells.append(f"{result.radius.mean():.2f}")
         print(f"| d = {dim}, S = {bound}, n = {horizon} | {' | '.join(cells)} |")
+    # EMK's radius is that of a loss with weights below 1, so only the widths of the sets compare fairly.
+    print(
+        "\n| mean width of a coefficient, on the same random rows | Mixture | OFUGLB | R2CS | EMK |\n"
+        + "|---" * 5
+        + "|"
+    )
+    for dim, bound, count in (5, 5, 1000), (5, 5, 10_000), (2, 10, 4000):
+        widths, theta = np.zeros((runs, 4)), environment(LOGISTIC, dim, bound - 1).theta
+        for run in range(runs):
+            rng = np.random.default_rng(run)
+            X = problems.uniform(rng, count, 1, dim)[:, 0]
+            y = rng.random(count) < expit(X @ theta)
+            rivals = [cls(dim=dim, norm_bound=bound).cs for cls in (policies.OFUGLB, policies.OFULogPlus, policies.EMK)]
+            for k, cs in enumerate([fastcs.ConfidenceSequence(LOGISTIC, dim=dim, norm_bound=bound), *rivals]):
+                cs.update(X, y)
+                widths[run, k] = np.ptp(cs.interval(), axis=0).mean()
+        print(f"| d = {dim}, S = {bound}, n = {count} | {' | '.join(f'{x:.2f}' for x in widths.mean(axis=0))} |")
 
 
 def suite_run(problem, run):

@@ -46,7 +46,7 @@ QUERIES = {  # asked after every row, about a parameter or a direction
 }
 SEQUENCE_USES = [(query, "python") for query in QUERIES] + [("interval", "batch"), ("interval", "njit")]
 SEQUENCE_USES += [("update", interface) for interface in ("python", "batch", "njit")]
-NO_FLAG = {"default-outer", "OFULogPlus-loose"}  # the command line has no flag for their options
+NO_FLAG = {"default-outer", "OFULogPlus-loose", "RSGLinCB-theory"}  # the command line has no flag for their options
 MOST_ROUNDS, MOST_NUMBERS = 10**6, 3 * 10**7
 
 

@@ -28,6 +28,7 @@ TARGETS = {  # in draws
     ("MNLUCB", 5): 12,
     ("MLogB", 5): 12,
     ("Thompson-multinomial", 5): 12,
+    **{(name, 5): 8 if name in ("EMK", "EVILL") else 4 for name in problems.BASELINES},
 }
 OTHERS = [(name, 5) for name in ("OFULogPlus", "OFULogR", "OFULog", "Greedy", "Uniform")]
 

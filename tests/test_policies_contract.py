@@ -28,6 +28,10 @@ CLASSES = [
 ]
 FAMILIES = fastcs.Logistic(), fastcs.Poisson(), fastcs.Gaussian(1.0), fastcs.Multinomial(3)
 LAPLACE = policies.BayesUCB, policies.Thompson, policies.Greedy
+WITHOUT_A_SET = *LAPLACE, policies.EVILL, policies.SquareCB, policies.Uniform
+FINITE_ONLY = policies.GLMUCB, policies.LogUCB1, policies.RSGLinCB, policies.SquareCB
+FEWER_FAMILIES = dict.fromkeys([policies.EMK, policies.GLBOMD, policies.EVILL], FAMILIES[:3])
+FEWER_FAMILIES |= dict.fromkeys([policies.GLOC, policies.SquareCB], FAMILIES[:3:2])
 REWARDS = [0.0, 0.5, 1.0]
 
 
@@ -38,7 +42,7 @@ def takes(cls, name):
 def families(cls):
     """Those of a policy whose `family` has a default, or that takes a sequence; otherwise its one family."""
     if takes(cls, "cs") or (takes(cls, "family") and inspect.signature(cls).parameters["family"].default):
-        return FAMILIES
+        return FEWER_FAMILIES.get(cls, FAMILIES)
     return FAMILIES[3:] if takes(cls, "rewards") else FAMILIES[2:3] if takes(cls, "sigma") else FAMILIES[:1]
 
 
@@ -59,7 +63,7 @@ class Case:
 
     def keen(self):
         """With a radius small enough for its choices to depend on the outcomes within a short run."""
-        return self.build(radius_scale=0.01 if self.cls not in LAPLACE else 1.0)
+        return self.build(radius_scale=0.01 if self.cls not in WITHOUT_A_SET else 1.0)
 
     def environment(self, offered=None, theta=(0.6, -1.2, 1.5)):
         theta = np.array(theta) if self.rewards is None else np.outer([0.3, 0.9], theta)
@@ -203,7 +207,7 @@ def test_bad_input_is_refused_and_changes_nothing(case):
 def test_long_rows_are_refused_just_where_the_docs_say(case):
     policy, x = case.build(), np.array([0.6, 0.8, 0.0])
     free = policies.Optimistic, policies.OFUL, *LAPLACE, policies.Uniform
-    free += (policies.Guarded,)
+    free += policies.Guarded, policies.SquareCB
     limited = case.family == fastcs.Logistic() if case.cls is policies.OFUGLB else case.cls not in free
     for take in policy.select, lambda X: policy.update(X, [0, 1]):
         take(np.array([x * (1 + 1e-12), x.astype(np.float32)]))
@@ -248,7 +252,7 @@ def test_degenerate_rows_leave_it_able_to_play(case, rows, delta):
     policy.update(*rows)
     assert len(set(case.play(policy, 0, 30))) > 1
     assert not any(np.isnan(x).any() for x in policy._contents().lasting.values() if x.dtype == float)
-    assert 0 < policy._agent.radius() < np.inf or case.cls in (*LAPLACE, policies.Uniform)
+    assert 0 < policy._agent.radius() < np.inf or case.cls in WITHOUT_A_SET
 
 
 def test_late_outcomes_may_come_in_any_order(case):
@@ -333,6 +337,10 @@ def test_infinite_arm_sets(case, offered):
         if takes(case.cls, "rewards"):
             with pytest.raises(ValueError, match="finite"):
                 case.build().select(offered)
+        return
+    if case.cls in FINITE_ONLY:
+        with pytest.raises(ValueError, match="finite set"):
+            fastcs.simulate(case.build(), case.environment(offered), horizon=1)
         return
     result = fastcs.simulate(case.keen(), case.environment(offered), horizon=120, record=True)
     policy = case.keen()

@@ -1,6 +1,7 @@
 """Bandit policies. `NAMED` lists those that are built from `dim=`, `norm_bound=` and `delta=`."""
 
 from fastcs.policies.base import Policy
+from fastcs.policies.baselines import EMK, EVILL, GLBOMD, GLMUCB, GLOC, OL2M, LogUCB1, RSGLinCB, SquareCB
 from fastcs.policies.custom import Jitted
 from fastcs.policies.ecolog import AdaOFUECOLog
 from fastcs.policies.guarded import Guarded
@@ -20,6 +21,15 @@ NAMED = (
     OFULog,
     OFULogR,
     AdaOFUECOLog,
+    EMK,
+    GLBOMD,
+    RSGLinCB,
+    GLMUCB,
+    LogUCB1,
+    GLOC,
+    OL2M,
+    EVILL,
+    SquareCB,
     MNLUCBPlus,
     MNLUCB,
     MLogB,
@@ -30,15 +40,22 @@ NAMED = (
 )
 
 __all__ = [
+    "EMK",
+    "EVILL",
+    "GLBOMD",
+    "GLMUCB",
+    "GLOC",
     "MNLUCB",
     "NAMED",
     "OFUGLB",
     "OFUL",
+    "OL2M",
     "AdaOFUECOLog",
     "BayesUCB",
     "Greedy",
     "Guarded",
     "Jitted",
+    "LogUCB1",
     "MLogB",
     "MNLUCBPlus",
     "OFULog",
@@ -47,6 +64,8 @@ __all__ = [
     "Optimistic",
     "PerAction",
     "Policy",
+    "RSGLinCB",
+    "SquareCB",
     "Thompson",
     "Uniform",
 ]

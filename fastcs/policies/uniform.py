@@ -68,8 +68,13 @@ class Uniform(Policy):
         """
         with self._lock:
             self._offer(rows := self._rows(arms))
-        _, firsts, copies = np.unique(rows + 0.0, axis=0, return_index=True, return_counts=True)
-        return np.bincount(firsts, copies, len(rows)) / len(rows)
+        return to_first_copies(rows, np.ones(len(rows))) / len(rows)
+
+
+def to_first_copies(rows: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """Give the chances of identical rows to the first of them."""
+    _, firsts, kinds = np.unique(rows + 0.0, axis=0, return_index=True, return_inverse=True)
+    return np.bincount(firsts[kinds.ravel()], chances, len(rows))
 
 
 class _Agent(Agent):

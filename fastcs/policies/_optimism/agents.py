@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastcs._loss.history import LikelihoodStream
+from fastcs._loss.history import History, LikelihoodStream
 from fastcs._loss.row import Row, row_loss
 from fastcs._math.linalg import dot, in_ball
 from fastcs._math.tolerances import TOLERANCE
@@ -82,11 +82,12 @@ class RunningLoss(State):
     """The loss of the agent's `truth`, summed row by row so that testing coverage needs no pass over the history."""
 
     row: Row
+    history: History
     watching: bool
     value: float  # without the rule's penalty
 
     def __init__(self, stream: LikelihoodStream) -> None:
-        self.row = Row(stream.link, stream.dim)
+        self.row, self.history = Row(stream.link, stream.dim), stream.history
 
     def start(self, agent: SetAgent) -> None:
         self.watching, self.value = True, 0.0
@@ -100,7 +101,8 @@ class RunningLoss(State):
 def observe_watched(agent: SetAgent, running: RunningLoss, seen: Observation) -> None:
     pass_on(agent, seen)
     if running.watching:
-        running.value += row_loss(running.row, agent.truth, seen)
+        weight = running.history.weight(agent.n - 1)  # a stream may give the row a weight of its own
+        running.value += row_loss(running.row, agent.truth, Observation(seen.x, seen.y, weight, seen.offset))
 
 
 @inline
