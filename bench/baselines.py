@@ -13,6 +13,7 @@ from bench import problems, timing
 from bench.regret import LOGISTIC, mean, ratio
 from fastcs import arms, policies
 from fastcs.components import Threshold
+from fastcs.simulation.environment import Seeds
 from tests.twins import baselines as twins
 
 DIM, HORIZON = 5, 10_000
@@ -53,14 +54,11 @@ class EveryRoundEMK:
 
 
 def paired_regrets(name, env, norm_bound, horizon, runs, **options):
-    """Those of a policy and of its twin that refits in every round, on the same arms and noise."""
+    """Those of a policy and of its twin that refits in every round, with the same arms, noise and draws."""
     settings, found = dict(dim=env.dim, norm_bound=norm_bound, radius_scale=RARE[name]), []
     for run in range(runs):
         twin = (EveryRoundEMK if name == "EMK" else getattr(twins, name))(**settings)
-        if name == "EVILL":
-            twin.rng = np.random.default_rng(run)
-        elif name == "SquareCB":
-            twin.start(seed=run)
+        twin.seed = Seeds.of(run, 0).policy
         field = getattr(policies, name)(**settings, **options), twin
         found.append([fastcs.simulate(one, env, horizon=horizon, seed=run, points=1).regret.item() for one in field])
     return np.transpose(found)

@@ -9,6 +9,7 @@ from scipy import special
 
 from fastcs import ConfidenceSequence, Environment, Gaussian, Logistic, Multinomial, Poisson, arms, policies
 from fastcs.families import Family
+from fastcs.policies import baselines
 
 ARMS, NORM_BOUND = 20, 5.0
 FAMILIES = {"logistic": Logistic(), "poisson": Poisson(), "gaussian": Gaussian(1.0), "multinomial": Multinomial(4)}
@@ -23,10 +24,8 @@ def _over(family: str, make: Callable[..., Any], **options: Any) -> tuple[Family
     return FAMILIES[family], functools.partial(make, family=FAMILIES[family], **options)
 
 
-BASELINES = {
-    **{name: getattr(policies, name) for name in ["EMK", "GLBOMD", "EVILL", "GLMUCB", "LogUCB1", "GLOC", "OL2M", "SquareCB", "RSGLinCB"]},
-    "RSGLinCB-theory": functools.partial(policies.RSGLinCB, constants="theory"),
-}
+BASELINES = {name: getattr(baselines, name) for name in baselines.__all__}
+BASELINES["RSGLinCB-theory"] = functools.partial(policies.RSGLinCB, constants="theory")
 POLICIES: dict[str, tuple[Family, Callable[..., Any]]] = {
     "Guarded": (Logistic(), policies.Guarded),
     "Guarded-poisson": _over("poisson", policies.Guarded),

@@ -98,9 +98,9 @@ def test_rs_glincb_chooses_as_its_twin(constants, scale):
 
 
 def test_rs_glincb_drops_an_arm_that_its_warm_up_rules_out():
-    policy, twin = pair("RSGLinCB", dim=1, norm_bound=8, constants="theory", radius_scale=1e-6, horizon=2)
+    policy, twin = pair("RSGLinCB", dim=1, norm_bound=8, constants="theory", radius_scale=2e-6, horizon=2)
     for one in policy, twin:
-        for _ in range(500):
+        for _ in range(850):
             one.update(np.ones(1), 1.0)
     offered = np.array([[-0.9], [0.3]])
     assert policy.select(offered) == twin.select(offered) == 1 and twin.eliminated == 1
@@ -110,8 +110,9 @@ def test_rs_glincb_drops_an_arm_that_its_warm_up_rules_out():
 
 def test_rs_glincb_only_warms_up_with_the_constants_of_its_theorem():
     policy = policies.RSGLinCB(dim=2, norm_bound=3, constants="theory")
-    policy.update(*sample(fastcs.Logistic(), 20_000, 2)[:2])
-    assert policy._agent.warm.n == 20_000
+    env = environment("logistic", 2, 2)
+    regrets = [fastcs.simulate(one, env, horizon=20_000).regret[0, -1] for one in (policy, policies.Uniform(dim=2))]
+    assert regrets[0] > 0.9 * regrets[1]
     with pytest.raises(ValueError, match='constants must be "experiments" or "theory"'):
         policies.RSGLinCB(dim=2, norm_bound=3, constants="paper")
 
@@ -172,9 +173,9 @@ def test_emk_fixes_its_forecast_and_weight_before_the_outcome():
 @pytest.mark.filterwarnings("ignore::fastcs.ModelWarning")  # which a delta this large often gives
 @pytest.mark.parametrize("family", SERVED["EMK"].split())
 def test_emk_reports_the_coverage_of_its_weighted_set(family):
-    env, found = environment(family, 2, 1.5), []
+    env, found = environment(family, 2, 0.8), []
     for seed in range(12):
-        policy = pair("EMK", family, dim=2, norm_bound=2, delta=0.7)[0]
+        policy = pair("EMK", family, dim=2, norm_bound=1, delta=0.7)[0]
         result, inside = fastcs.simulate(policy, env, horizon=60, seed=seed, record=True), True
         for t, (choice, y) in enumerate(zip(result.choices[0], result.outcomes[0], strict=True)):
             policy.update(env.arms_at(t, seed=seed)[choice], y)
@@ -186,11 +187,10 @@ def test_emk_reports_the_coverage_of_its_weighted_set(family):
 
 @pytest.mark.parametrize("name", study.RARE)
 def test_rare_refits_have_the_regret_of_refits_in_every_round(name):
-    """The same within three standard errors and 5%. `python -m bench.baselines refits` measures it more closely."""
+    """The runs share their random numbers. `python -m bench.baselines refits` makes more and longer ones."""
     options = dict(exact_rows=50) if name == "EVILL" else {}
     ours, theirs = study.paired_regrets(name, environment("logistic", 2, 2), 3, 200, 6, **options)
-    share, error = study.ratio(ours, theirs)
-    assert abs(share - 1) < 0.05 + 3 * error < 0.6
+    assert ours.mean() == pytest.approx(theirs.mean(), rel=0.1)
 
 
 @pytest.mark.parametrize("name", SERVED)

@@ -63,7 +63,8 @@ class Case:
 
     def keen(self):
         """With a radius small enough for its choices to depend on the outcomes within a short run."""
-        return self.build(radius_scale=0.01 if self.cls not in WITHOUT_A_SET else 1.0)
+        ridge = dict(ridge=3.0) if self.cls is policies.GLBOMD else {}  # that of its theorem holds the estimate at 0
+        return self.build(radius_scale=0.01 if self.cls not in WITHOUT_A_SET else 1.0, **ridge)
 
     def environment(self, offered=None, theta=(0.6, -1.2, 1.5)):
         theta = np.array(theta) if self.rewards is None else np.outer([0.3, 0.9], theta)
@@ -264,7 +265,7 @@ def test_late_outcomes_may_come_in_any_order(case):
     for i in np.random.default_rng(0).permutation(100):
         shuffled.update(X[i], y[i])
     assert shuffled.n == 100
-    if hasattr(ordered, "cs"):
+    if hasattr(ordered, "cs") and case.cls is not policies.EMK:  # whose weights depend on the order
         np.testing.assert_allclose(shuffled.cs.estimate, ordered.cs.estimate, rtol=0, atol=1e-9)
     elif hasattr(ordered._agent, "mode"):
         first, second = ordered._agent.mode, shuffled._agent.mode
@@ -339,8 +340,10 @@ def test_infinite_arm_sets(case, offered):
                 case.build().select(offered)
         return
     if case.cls in FINITE_ONLY:
-        with pytest.raises(ValueError, match="finite set"):
+        with pytest.raises(ValueError, match="needs a finite arm set"):
             fastcs.simulate(case.build(), case.environment(offered), horizon=1)
+        with pytest.raises(ValueError, match="must be a finite set"):
+            case.build().select(offered)
         return
     result = fastcs.simulate(case.keen(), case.environment(offered), horizon=120, record=True)
     policy = case.keen()

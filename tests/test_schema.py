@@ -33,13 +33,16 @@ ROWS = STREAM + under(
     "rows", "X:60,2 y:60 weights:60 offsets:0 recent:60 recent_weights:60 observations merging longest"
 )
 MOMENTS = STREAM + "outcome_squares factor:3,3"
-FIT = under("rule/fit", "factor:2,3" + under("squares", SUM) + under("log_det", SUM))
+REGRESSION = "factor:2,3" + under("squares", SUM) + under("log_det", SUM)
+FIT, DESIGN = under("rule/fit", REGRESSION), under("design", REGRESSION)
 FLAT = FIT + under("rule", "count rank first_error later_errors mean scatter")
 SCATTER = "factor:2,2 batch:32,2 waiting largest due"
 SPREAD = under("rule/spread", "count squares concentration" + under("residuals", SCATTER) + under("new_rows", SCATTER))
 GROUPS = under("rule", "grouped heaviest pearson gain")
 RANDOM = under("random", "outer_key inner_key counter")
-LAPLACE = "n mean:2 factor:2,3 last_refit refit_due" + under("record", ROWS)
+POSTERIOR = "mean:2 factor:2,3 last_refit refit_due" + under("record", ROWS)
+LAPLACE = "n " + POSTERIOR
+RIDGE_FIT = " fit_rows" + under("fit", POSTERIOR)
 
 
 def filtered(k, size=2):
@@ -79,6 +82,16 @@ KEYS = {
     "MLogB": "n theta:4 W:4,4",
     "AdaOFUECOLog": "n theta:2 W:2,2 excess last_refit centre:2 shape:2,2 diameter"
     + under("set_aside", ROWS.replace("60", "0")),
+    "EMK": "n" + under("sequence", ROWS + under("rule", RIDGE_FIT + DESIGN + under("loss", SUM))),
+    "GLBOMD OL2M": "n centre:2" + DESIGN,
+    "GLOC": "n centre:2 learner:2 regret" + DESIGN,
+    "GLMUCB LogUCB1": "n" + RIDGE_FIT + DESIGN,
+    "EVILL SquareCB": "n" + RIDGE_FIT + RANDOM,
+    "RSGLinCB": "n theta:2 last_factor:2,2 last_log_det"
+    + RIDGE_FIT.replace("60", "32")
+    + under("V", REGRESSION)
+    + under("H", REGRESSION)
+    + under("record", ROWS.replace("60", "28")),
     "BayesUCB": LAPLACE + "information" + under("pending", "factor:2,2 arms:1,2 added answered entered"),
     "Guarded": "n"
     + under("account", "balance recent charges bounded overruled unbounded explored")

@@ -1,7 +1,5 @@
 """The baselines from their formulas in docs/baselines.md, with explicit matrices and an exact fit in every round."""
 
-import itertools
-
 import numpy as np
 from scipy import optimize
 from scipy.special import expit
@@ -49,6 +47,13 @@ def fit(family, X, y, ridge, start, linear=0.0, ball=np.inf):
 
 class Baseline(Twin):
     """It can also play, in `fastcs.simulate`."""
+
+    drawn = 0
+
+    def draws(self, count):
+        """The next of the package's uniform numbers."""
+        self.drawn += count
+        return np.array([uniform(self.seed, t) for t in range(self.drawn - count, self.drawn)])
 
     def select(self, arms):
         return int(np.argmax(self.indices(arms)))
@@ -114,7 +119,8 @@ class GLOC(Baseline):
 class Fitted(Baseline):
     """`theta` is the fit with a ridge. A test may replace it."""
 
-    def start(self):
+    def start(self, seed=0):
+        self.seed = np.random.SeedSequence(seed)
         self.theta, self.H = np.zeros(self.d), self.ridge() * np.eye(self.d)
 
     def learn(self, x, y):
@@ -183,21 +189,11 @@ class RSGLinCB(Baseline):
 
 
 class EVILL(Fitted):
-    """The perturbation has a normal term for each row, unless it is given the package's `seed`."""
-
-    def start(self, seed=None):
-        super().start()
-        self.rng, self.seed = np.random.default_rng(0), seed
-        self.draws = (uniform(np.random.SeedSequence(seed), t) for t in itertools.count())
-
     def ridge(self):
         return 1.0
 
     def perturbation(self):
-        if self.seed is None:
-            roots = np.sqrt(derivatives(self.family, self.X @ self.theta, self.y)[1])
-            return self.rng.normal(size=self.d) + self.rng.normal(size=len(self.y)) * roots @ self.X
-        u, v = np.reshape([next(self.draws) for _ in range(16)], (2, 8))[:, : self.d]
+        u, v = self.draws(16).reshape(2, 8)[:, : self.d]
         return np.linalg.cholesky(self.H) @ (np.sqrt(-2 * np.log(u)) * np.cos(2 * np.pi * (v - 0.5)))
 
     def indices(self, arms):
@@ -207,10 +203,6 @@ class EVILL(Fitted):
 
 
 class SquareCB(Fitted):
-    def start(self, seed=0):
-        super().start()
-        self.draws = (uniform(np.random.SeedSequence(seed), 8 * t) for t in itertools.count())
-
     def ridge(self):
         return (self.d + 2) / self.S**2
 
@@ -221,7 +213,7 @@ class SquareCB(Fitted):
         return chances
 
     def indices(self, arms):
-        return 1.0 * (np.cumsum(self.probabilities(arms)) >= next(self.draws))
+        return 1.0 * (np.cumsum(self.probabilities(arms)) >= self.draws(8)[0])
 
 
 class EMK(Baseline):

@@ -1,6 +1,7 @@
 """EMK: optimism over a weighted likelihood-ratio set."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from fastcs._loss.gaussian import GaussianStream
@@ -12,6 +13,7 @@ from fastcs._numba import Schema, Vector, inline, method
 from fastcs._numba.lanes import zeros
 from fastcs._sets.gaussian import GaussianRegion
 from fastcs._sets.likelihood import LikelihoodRegion
+from fastcs._sets.region import Region
 from fastcs.components.observation import Observation
 from fastcs.components.threshold import Threshold
 from fastcs.families import Family, Gaussian, Logistic, Poisson
@@ -88,12 +90,15 @@ class _EMK(Rule):
 
     def _confidence_set(self, family: Family, dim: int, norm_bound: float | None) -> ConfidenceSet:
         ratio = self.threshold(family, dim, norm_bound)
+        stream: _Squares | _Rows
         if isinstance(family, Gaussian):
-            stream: _Squares | _Rows = _Squares(family.sigma, ratio, dim, family.outcomes)
+            stream = squares = _Squares(family.sigma, ratio, dim, family.outcomes)
+            new_region: Callable[[], Region] = functools.partial(GaussianRegion, squares)
         else:
-            stream = _Rows(family.loss(), ratio, dim, family.outcomes)
+            stream = rows = _Rows(family.loss(), ratio, dim, family.outcomes)
+            new_region = functools.partial(LikelihoodRegion, rows)
         stream.ratio, stream.norm_limit, stream.ball = ratio, 1.0, ratio.step.problem.ball
-        return stream, functools.partial(GaussianRegion if family.quadratic else LikelihoodRegion, stream)
+        return stream, new_region
 
 
 class _Ratio(Threshold):

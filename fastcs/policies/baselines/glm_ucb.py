@@ -44,7 +44,8 @@ class GLMUCB(Policy):
     """
 
     def __init__(self, *, dim: int, norm_bound: float, delta: float = 0.05, radius_scale: float = 1.0) -> None:
-        settings = common(Logistic(), dim, norm_bound, delta) | dict(radius_scale=multiplier(radius_scale))
+        settings = common(Logistic(), dim, norm_bound, delta)
+        settings["radius_scale"] = multiplier(radius_scale)
         super().__init__(Logistic(), _GLM(settings["dim"], **settings), settings)
 
 
@@ -73,7 +74,8 @@ class LogUCB1(Policy):
     """
 
     def __init__(self, *, dim: int, norm_bound: float, delta: float = 0.05, radius_scale: float = 1.0) -> None:
-        settings = common(Logistic(), dim, norm_bound, delta) | dict(radius_scale=multiplier(radius_scale))
+        settings = common(Logistic(), dim, norm_bound, delta)
+        settings["radius_scale"] = multiplier(radius_scale)
         super().__init__(Logistic(), _Log(ridge(0, settings["dim"]), **settings), settings)
 
 

@@ -60,8 +60,9 @@ class RSGLinCB(Policy):
     ) -> None:
         if not (isinstance(constants, str) and constants in ("experiments", "theory")):
             raise ValueError(f'constants must be "experiments" or "theory", not {constants!r}')
-        settings = common(Logistic(), dim, norm_bound, delta) | dict(horizon=_checks.count("horizon", horizon))
-        settings |= dict(constants=constants, radius_scale=multiplier(radius_scale))
+        settings = common(Logistic(), dim, norm_bound, delta)
+        settings |= dict(horizon=_checks.count("horizon", horizon), constants=constants)
+        settings |= dict(radius_scale=multiplier(radius_scale))
         super().__init__(Logistic(), _Agent(**settings), settings)
 
 

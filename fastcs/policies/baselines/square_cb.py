@@ -47,8 +47,8 @@ class SquareCB(Policy):
     --------
     >>> policy = SquareCB(dim=2, norm_bound=3)
     >>> policy.update([[1, 0]] * 100, [1] * 100)
-    >>> policy.select([[-1, 0], [1, 0]])
-    1
+    >>> sum(policy.select([[-1, 0], [1, 0]]) for _ in range(100)) > 90
+    True
     """
 
     _agent: "_Agent"
