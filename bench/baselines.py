@@ -18,7 +18,7 @@ from tests.twins import baselines as twins
 
 DIM, HORIZON = 5, 10_000
 # Those that refit rarely. Where the published radius would hide the estimate, it is cut until the choices depend on it.
-RARE = {"EMK": 1.0, "EVILL": 1.0, "SquareCB": 1.0, "RSGLinCB": 0.01, "GLMUCB": 1e-5, "LogUCB1": 1e-5}
+RARE = {"EMK": 1.0, "EVILL": 1.0, "SquareCB": 1.0, "RSGLinCB": 0.01, "GLMUCB": 1e-5, "LogUCB1": 1e-4}
 
 
 @dataclass(frozen=True)

@@ -82,9 +82,12 @@ def test_the_vector_played_is_the_best_of_a_grid(name):
 def test_bonus_policies_choose_as_their_twins_from_a_near_estimate(name, scale, dim):
     policy, twin = pair(name, dim=dim, norm_bound=3, radius_scale=scale)
     for offered, choice in rounds(policy, twin, environment("logistic", dim, 2), 200):
-        borrow(twin, policy._agent.fit)
-        assert choice == twin.select(offered)
-        assert policy._agent.radius() == pytest.approx(twin.square(), rel=1e-9)
+        borrow(twin, fit := policy._agent.fit)
+        assert policy._agent.radius() == pytest.approx(twin.square(), rel=0.03)
+        lagging = copy.copy(twin)  # with the running fit's Hessian, and the ridge of its last refit
+        lagging.H, lagging.y = fit.factor[:, :dim].T @ fit.factor[:, :dim], twin.y[: fit.fitted]
+        assert choice == lagging.select(offered)
+        assert policy._agent.radius() == pytest.approx(lagging.square(), rel=1e-9)
 
 
 @pytest.mark.parametrize(("constants", "scale"), [("experiments", 1.0), ("experiments", 5.0), ("theory", 2e-5)])

@@ -1,7 +1,7 @@
 """The baselines from their formulas in docs/baselines.md, with explicit matrices and an exact fit in every round."""
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, stats
 from scipy.special import expit
 
 from tests.twins import sets
@@ -148,7 +148,10 @@ class LogUCB1(GLMUCB):
 
     def bonus(self):
         lam, S, d = self.ridge(), self.S, self.d
-        gam = np.sqrt(lam) * (S + 0.5) + d / np.sqrt(lam) * np.log(4 / self.delta * (1 + len(self.y) / (d * lam)))
+        u = np.log(
+            stats.chi2.cdf(2 * lam, d) / stats.chi2.cdf(lam, d) / self.delta * np.linalg.det(self.H / lam) ** 0.5
+        )
+        gam = min(np.sqrt(lam) / 2 + 2 * u / np.sqrt(lam), 1 + u)
         return min(np.sqrt(1 + 2 * S) * gam, gam + gam**2 / np.sqrt(lam)) / np.sqrt(slope(S)) / 4 + np.sqrt(lam) * S
 
 

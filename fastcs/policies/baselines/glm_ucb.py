@@ -5,7 +5,8 @@ import math
 from fastcs._math.linalg import dots
 from fastcs._math.regression import regress
 from fastcs._math.sums import value
-from fastcs._numba import Schema, inline, method
+from fastcs._math.triangular import log_determinant
+from fastcs._numba import Schema, inline, kernel, method
 from fastcs._numba.lanes import WIDTH, store
 from fastcs.components.agent import Agent, best
 from fastcs.components.observation import Observation
@@ -16,7 +17,7 @@ from fastcs.policies.base import Policy
 from fastcs.policies.baselines._design import Design, logistic, squared_distance, widths
 from fastcs.policies.baselines._fit import catch_up, fit_schema, ridge_fit
 from fastcs.policies.baselines._model import curvatures
-from fastcs.policies.ofulog.radius import gamma, ridge
+from fastcs.policies.ofulog.radius import ridge
 
 
 class GLMUCB(Policy):
@@ -52,7 +53,7 @@ class GLMUCB(Policy):
 class LogUCB1(Policy):
     """Logistic-UCB-1 (Faury, Abeille, Calauzenes and Fercoq). Assumes |x| <= 1.
 
-    As in the authors' code, the estimate is not projected on the ball, so it is not proven. It refits rarely.
+    It follows the authors' code, whose estimate is not projected on the ball, so it is not proven. It refits rarely.
 
     Parameters
     ----------
@@ -99,8 +100,8 @@ class _Agent(Agent):
         return super().schema() | fit_schema(self.fit) | {"design/": self.design}
 
     @method
-    def penalty(self) -> float:
-        """The fit's ridge."""
+    def penalty(self, n: int) -> float:
+        """The ridge of a fit to n rows."""
         return self.dim
 
     @method
@@ -113,6 +114,7 @@ class _Agent(Agent):
         self.fit.learn(seen)
         regress(self.design, seen.x, 0.0, 1.0)
         self.n += 1
+        self.fit.due |= self.penalty(self.n) > 1.01 * self.penalty(self.fit.fitted)
         _refit(self)
 
     @method
@@ -136,7 +138,7 @@ class _Agent(Agent):
 @inline
 def _refit(agent: _Agent) -> None:
     if agent.fit.due:
-        agent.fit.prior.usual = agent.penalty()
+        agent.fit.prior.usual = agent.penalty(agent.n)
         agent.unsettled += not catch_up(agent.fit)
 
 
@@ -148,12 +150,29 @@ class _GLM(_Agent):
 
 
 class _Log(_Agent):
+    """The bonus has the ridge of the last refit, as the Hessian does."""
+
+    tails: float  # log(F(2 ridge)/F(ridge)) for the chi-square distribution F,
+    tails_at: float  # at this ridge
+
     @method
-    def penalty(self) -> float:
-        return ridge(self.n, self.dim)
+    def penalty(self, n: int) -> float:
+        return ridge(n, self.dim)
 
     @method
     def bonus(self) -> float:
-        S, root = self.norm_bound, math.sqrt(self.penalty())
-        gam = gamma(self.n, self.dim, S, self.confidence)
+        S, d, lam = self.norm_bound, self.dim, self.penalty(self.fit.fitted)
+        if lam != self.tails_at:
+            self.tails, self.tails_at = math.log(_chi_square(d, 2 * lam) / _chi_square(d, lam)), lam
+        root, u = math.sqrt(lam), self.confidence + (log_determinant(self.fit.factor) - d * math.log(lam)) / 2
+        gam = min(root / 2 + 2 * (u + self.tails) / root, 1 + u + self.tails)
         return math.sqrt(self.kappa) / 4 * min(math.sqrt(1 + 2 * S) * gam, gam + gam * gam / root) + root * S
+
+
+@kernel
+def _chi_square(degrees: int, x: float) -> float:
+    """The distribution function, by the series of the incomplete gamma function."""
+    result = 0.0
+    for k in range(int(x) + 50):
+        result += math.exp((degrees / 2 + k) * math.log(x / 2) - x / 2 - math.lgamma(degrees / 2 + k + 1))
+    return result
