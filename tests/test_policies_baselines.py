@@ -219,7 +219,7 @@ def test_extreme_settings_leave_it_able_to_play(name, bound, scale):
 @pytest.mark.parametrize("name", EXPONENTIAL)
 def test_a_norm_bound_whose_exponential_would_overflow_is_refused(name):
     with pytest.raises(ValueError, match="norm_bound must be at most 100"):
-        getattr(policies, name)(dim=2, norm_bound=101)
+        pair(name, "poisson" if name == "GLBOMD" else "logistic", dim=2, norm_bound=101)
 
 
 def test_a_smaller_ridge_voids_the_guarantee_of_glb_omd():

@@ -1,4 +1,4 @@
-"""Policies from their formulas in docs/policies.md. Each has `update(x, y)`, and `indices(arms)` to rank by."""
+"""Policies from their formulas in the manual. Each has `update(x, y)`, and `indices(arms)` to rank by."""
 
 import itertools
 

@@ -54,7 +54,7 @@ class GLBOMD(Policy):
     ) -> None:
         settings = common(family, dim, norm_bound, delta) | served("GLBOMD", family, Logistic, Poisson, Gaussian)
         S, R = settings["norm_bound"], family.loss().spread
-        eta, L = 1 + R * S, curvatures(family, S)[1]
+        eta, L = 1 + R * S, family.curvature or curvatures(family, S)[1]
         least = max(14 * settings["dim"] * eta * R**2, 6 * eta * R * S * L)
         ridge = _checks.number("ridge", (least or S**-2) if ridge is None else ridge, 1e-130, 1e130)
         settings |= dict(ridge=ridge, radius_scale=multiplier(radius_scale))

@@ -24,7 +24,7 @@ class OFULogR(Optimistic):
     """OFULog-r (Abeille, Faury and Calauzenes): exact optimism over a convex relaxation of `OFULog`'s set.
 
     The set is Z(theta) - min Z <= (gamma + gamma^2 / sqrt(lam))^2, where Z is the loss plus lam |theta|^2 / 2;
-    docs/policies.md gives lam and gamma. Assumes |x| <= 1. It is fast while the set holds the whole ball, and again
+    docs/baselines.md gives lam and gamma. Assumes |x| <= 1. It is fast while the set holds the whole ball, and again
     once the set is small. In between, rounds scan the rows.
 
     Parameters
