@@ -298,7 +298,8 @@ class ConfidenceSequence(Updatable):
         every : int
             The rows between looks.
         tol : float
-            Bounds err outwards by at most this share of their distance from the estimate.
+            Bounds err outwards by at most this share of their distance from the estimate. Each look goes on from the
+            last, so within that margin they depend on the earlier looks.
         intersect : bool
             Whether each bound is the tightest of this call's so far, which is just as valid.
 
@@ -320,15 +321,15 @@ class ConfidenceSequence(Updatable):
             _checks.fits(f"{looks} looks at {len(stack)} directions", 16 * looks * len(stack))
             low, high = np.empty((2, looks, len(stack)))
             self._columns[:] = batch.columns
-            with region.tracking(len(stack)):
-                for part in chunks(looks, most=max(1, batch.height // every)):
-                    start, stop = part.start * every, part.stop * every
-                    last = max(start, stop - batch.height)  # one look may span many blocks
-                    self._extend(batch, start, last)
-                    contradicted |= region.track(*batch[last:stop], stack, tol, low[part], high[part])
+            region.start_tracking(stack)
+            for part in chunks(looks, most=max(1, batch.height // every)):
+                start, stop = part.start * every, part.stop * every
+                last = max(start, stop - batch.height)  # one look may span many blocks
+                self._extend(batch, start, last)
+                contradicted |= region.track(*batch[last:stop], stack, tol, low[part], high[part])
             self._extend(batch, looks * every, batch.size)
-            self._fit(tol)
-            self._queries.warn(contradicted)
+            if looks:
+                self._queries.warn(contradicted)
         return (np.maximum.accumulate(low), np.minimum.accumulate(high)) if intersect else (low, high)
 
     @_query

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
+from scipy import linalg
 
 from fastcs import ConfidenceSequence, Logistic, Multinomial, Poisson, policies, rules
 from fastcs._loss.coordinates import Coordinates
@@ -15,7 +16,7 @@ from fastcs._numba import Matrix, kernel
 from fastcs._numba.lanes import first, zeros
 from fastcs._sets.level_set import LevelSet
 from fastcs._solvers.certificate import ceilings
-from fastcs._solvers.problem import COARSE, EXACT, FINE, NEAREST
+from fastcs._solvers.problem import COARSE, EXACT, FINE, NEAREST, SLOPE
 from fastcs._solvers.solver import Solver
 from tests.cases import assert_bound, cases, fitted, outcomes, pad, sample, twin, twin_family, unit_ball
 from tests.twins import sets
@@ -349,18 +350,72 @@ def test_the_planes_rule_out_just_what_a_conic_solver_does(played):
 @pytest.mark.parametrize("family", SCREENED, ids=str)
 @pytest.mark.parametrize(("S", "redundant"), [(None, False), (None, True), (5.0, False), (2.03, False)])
 @pytest.mark.parametrize(("n", "tol"), [(1000, 0.1), (6003, 1e-3), (6003, 0.5), (100_037, 1e-4)])
-def test_the_sweep(family, S, redundant, n, tol):
+def test_a_look_that_goes_on_from_the_last(family, S, redundant, n, tol):
     X, y, theta = sample(family, n, dim=2)
     directions = np.array([theta, [theta[1], -theta[0]]])
     if redundant:
         X, directions = (np.column_stack([A, A[:, 0] - A[:, 1]]) for A in (X, directions))
-    cs = fitted(family, X[:-1], y[:-1], norm_bound=S)
-    (low,), (high,) = cs.track(X[-1], y[-1], directions, tol=tol)
-    if n > 1000 and S != 2.03:
-        assert np.isfinite(cs._region.sweep.bounds).all(), "these bounds should not have needed the solver"
+    cs = fitted(family, X[:-21], y[:-21], norm_bound=S)
+    low, high = np.array(cs.track(X[-21:], y[-21:], directions, every=3, tol=tol))[:, -1]
     problem, radius = twin(cs, X, y)
     for x, found in zip([*directions, *-directions], [*high, *-low], strict=True):
         assert_bound(found, x, problem, radius, tol)
+
+
+@pytest.mark.parametrize(("family", "dim"), [(Logistic(), 40), (Poisson(), 17), (Multinomial(3), 9)], ids=str)
+@pytest.mark.parametrize("S", [None, 2.1, 5.0])
+def test_the_brackets_hold_while_a_hessian_is_kept(family, dim, S):
+    X, y, _ = sample(family, 900, dim)
+    cs, used = fitted(family, X, y, norm_bound=S), set()
+    region, (problem, radius) = cs._region, twin(cs, X, y)
+    solver, model = region.set.solver, region.set.solver.model
+    for x in unit_ball(np.random.default_rng(1), 2, family.logits * dim):
+        solver.begin(arm := converted(solver, x), -np.inf, np.inf)
+        solver.aim(arm, region.base, region.inverse, region.shift, region.multiplier)
+        solver.problem.evaluate(model, SLOPE, solver.level.low, np.inf)
+        for _ in range(8):
+            assert solver.iterate(arm, solver.level.low, 0.0)
+            used.add(model.source)
+            solver.search.source = SLOPE
+            solver.search.advance(solver.step.change, solver.level.low, np.inf, False)
+        assert_bound(solver.value.high, x, problem, radius, 1e-3, solver.value.low)
+    assert SLOPE in used
+
+
+@pytest.mark.parametrize("family", [*SCREENED, Multinomial(3)], ids=str)
+@pytest.mark.parametrize("length", [0.05, 3.0])
+def test_a_kept_hessian_is_within_its_drift(family, length):
+    X, y, theta = sample(family, 150, 7)
+    stream, model, size = fitted(family, X, y)._stream, Quadratic(theta.size), theta.size
+    scan, problem = (
+        Scan(Coordinates(stream.history, family.logits), stream.link),
+        sets.Problem(twin_family(family), X, y),
+    )
+    scan.coordinates.update()
+    scan.measure(model, 0, 37)
+    scan.add(model, 37, 150)
+    for step in length * unit_ball(np.random.default_rng(0), 3, size):
+        model.point[:size] += step
+        scan.slope(model, 150)
+        gradient, root = problem.derivatives(model.point[:size])
+        assert model.value == pytest.approx(problem.excess(model.point[:size]), rel=1e-12)
+        np.testing.assert_allclose(model.gradient[:size], gradient, atol=1e-11)
+        assert abs(np.log(linalg.eigvalsh(root.T @ root, model.hessian[:, :size]))).max() <= model.drift < 5 * length
+
+
+def test_a_certificate_allows_for_drift():
+    """Here every row's curvature falls by the full e^-drift, and the first step is a long one."""
+    X, y = np.eye(16)[np.arange(300) % 16], np.arange(300) % 5.0
+    cs = fitted(Poisson(1.0), X, y, norm_bound=20.0)
+    region, (problem, radius), x = cs._region, twin(cs, X, y), -np.eye(16)[0]
+    solver = region.set.solver
+    for share in 0.6, 0.8, 0.9, 0.95, 1.05:
+        solver.begin(pad(x), -np.inf, np.inf)
+        solver.aim(pad(x), region.base, region.inverse, region.shift, region.multiplier)
+        solver.model.point[:] = solver.inner + share * (pad(problem.reach(x, radius)[1]) - solver.inner)
+        solver.problem.evaluate(solver.model, SLOPE, solver.level.low, np.inf)
+        assert solver.iterate(pad(x), solver.level.low, 0.0) and solver.model.drift > 0.5
+        assert_holds(solver.value.low, solver.value.high, x, problem, radius)
 
 
 @pytest.mark.parametrize(("spread", "modelled"), [(1.0, True), (0.5, False)])

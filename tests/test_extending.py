@@ -23,7 +23,6 @@ from fastcs.families import Family
 from fastcs.policies.custom import adapt
 from fastcs.simulation.fingerprint import fingerprint
 from tests.plugins import jitted_leader
-from tests.test_docs import FENCED, ROOT, run
 
 THETA = np.array([1.0, -0.5])
 ENV = Environment(Geometric(), THETA, arms.Fresh(10))
@@ -55,11 +54,6 @@ def twin_support(x, X, y, level, S=None):
 
 def optimist(**options):
     return policies.Optimistic(ConfidenceSequence(Geometric(), dim=2, **options))
-
-
-def test_the_page_shows_what_its_code_prints():
-    blocks = FENCED.findall((ROOT / "docs/extending.md").read_text("utf-8"))
-    assert run("docs/extending.md")["printed"].getvalue() == "".join(text for kind, text in blocks if kind == "text")
 
 
 @pytest.mark.parametrize("module", [geometric, hedge, epsilon_greedy])

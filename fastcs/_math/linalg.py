@@ -222,14 +222,6 @@ def inverse_error(root: Tensor, A: Matrix) -> float:
     return 2 * lifted(len(A)) * abs(trace(A)) * inverse_trace(root)
 
 
-@inline
-def copy_root(out: Tensor, first: int, root: Tensor) -> None:
-    """out[first : first + 2] = root."""
-    for half in range(2):
-        for i in range(root.shape[1]):
-            copy(row(out, first + half, i), row(root, half, i))
-
-
 @kernel
 def add_products(C: Matrix, A: Matrix, rows: int, B: Matrix, columns: int, length: int, lower: bool) -> None:
     """C[i, j] += A[i, :length] . B[j, :length] for i < rows and j < columns, or only for j <= i if `lower`.

@@ -10,8 +10,8 @@ from fastcs.families import Family
 
 RECHECK = 1.1  # a test that takes a pass over the rows is repeated once they have grown by this factor
 CONTRADICTED = (
-    "the data contradict the model: the rows may be sorted by their outcome, norm_bound may be too small, or the "
-    "family may be wrong. The set is kept from collapsing, but its guarantee may not hold"
+    "the data contradict the model: the rows may be sorted by their outcome or depend on one another, norm_bound may "
+    "be too small, or the family may be wrong. The set is kept from collapsing, but its guarantee may not hold"
 )
 UNSETTLED = "a solve did not converge: the bounds are still valid, but may be wider than needed"
 SORTED = "the rows seem to be sorted by their outcome, which voids the guarantee: give them in the order they arose"

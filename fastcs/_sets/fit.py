@@ -30,7 +30,8 @@ class Fit(State):
     n: int  # the rows and tolerance of the last fit
     tol: float
     settled: bool
-    bookmark: Bookmarks  # while tracking
+    bookmark: Bookmarks  # where `follow` last ended,
+    bounded: bool  # and whether a minimiser was then known to exist
 
     def __init__(self, likelihood: Likelihood, solver: Solver) -> None:
         self.likelihood, self.solver, self.anchor, self.n = likelihood, solver, zeros(len(solver.inner)), -1
@@ -38,10 +39,33 @@ class Fit(State):
     @method
     def run(self, gap: float) -> bool:
         """Returns whether it had anything to do. A gap of 0 asks for all possible accuracy."""
-        likelihood, solver, history = self.likelihood, self.solver, self.likelihood.stream.history
-        if self.n == history.n and self.tol == gap:
+        n = self.likelihood.stream.history.n
+        if self.n == n and self.tol == gap:
             return False
-        self.n = -1  # until the fit is done, as `rows` is until the anchor is
+        self.catch_up()
+        self.settled = self.restart(gap)
+        self.n, self.tol = n, gap
+        return True
+
+    @method
+    def follow(self, gap: float) -> None:
+        """As `run`, but go on from where the last such call ended."""
+        solver = self.solver
+        self.catch_up()
+        if self.bookmark.recall(0):
+            solver.bounded = self.bounded  # more rows cannot undo that
+            self.settled = solver.minimise(solver.model.point, COARSE, max(gap, FIT_GAP), False) != UNSETTLED
+        else:
+            self.settled = self.restart(gap)
+        if self.settled:
+            self.bookmark.keep(0)
+            self.bounded = solver.bounded
+
+    @method
+    def catch_up(self) -> None:
+        """Take in the new rows, and move the anchor if it is due."""
+        likelihood, solver, history = self.likelihood, self.solver, self.likelihood.stream.history
+        self.n = -1  # until a fit is done, as `rows` is until the anchor is
         kept, rows = solver.update(), 0 if history.merging else BLOCK
         while 0 < 2 * rows <= history.size:
             rows *= 2
@@ -61,21 +85,6 @@ class Fit(State):
             self.rows, likelihood.rows, likelihood.reach, likelihood.far = rows, history.size, reach, far
             if rows:
                 likelihood.centre(self.anchor)
-        self.settled = self.restart(gap)
-        self.n, self.tol = history.n, gap
-        return True
-
-    @method
-    def follow(self, gap: float) -> None:
-        """As `run`, but go on from the last call, until the anchor is due to move."""
-        solver = self.solver
-        self.n, self.rows = -1, self.rows if solver.update() else -1
-        if self.likelihood.rows < 2 * self.rows and self.bookmark.recall(0):
-            self.settled = solver.minimise(solver.model.point, COARSE, max(gap, FIT_GAP), False) != UNSETTLED
-        else:
-            self.run(gap)
-        if self.settled:
-            self.bookmark.keep(0)
 
     @method
     def restart(self, gap: float) -> bool:

@@ -1,8 +1,8 @@
 """Queries about the set of any family but the Gaussian."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+
+import numpy as np
 
 from fastcs._loss.coordinates import Coordinates
 from fastcs._loss.enclosure import Enclosure
@@ -48,14 +48,14 @@ class LikelihoodRegion(Region):
         self.base, self.inverse, self.direction = Quadratic(size), zeros(2, size, size), zeros(size)
         self.plain = Scan(Coordinates(record.history, record.link.logits), record.link)
         self.span = Enclosure(record.history, 0.0)
+        self._tracked = np.empty(0)
 
-    @contextmanager
-    def tracking(self, directions: int) -> Iterator[None]:
-        self.bookmarks = Bookmarks(self.set.likelihood, self.set.solver, 2 * directions)
-        for fit in [self.main, self.ridge] if self.set.ridged else [self.main]:
-            fit.bookmark = Bookmarks(fit.likelihood, fit.solver, 1)
-        yield
-        self.bookmarks = self.main.bookmark  # which frees their memory
+    def start_tracking(self, directions: Matrix) -> None:
+        if not np.array_equal(directions, self._tracked):
+            self.bookmarks = Bookmarks(self.set.likelihood, self.set.solver, 2 * len(directions))
+            for fit in [self.main, self.ridge] if self.set.ridged else [self.main]:
+                fit.bookmark = Bookmarks(fit.likelihood, fit.solver, 1)
+            self._tracked = directions.copy()
 
     @method
     def fit(self, confidence: float, tol: float) -> None:

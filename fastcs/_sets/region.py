@@ -1,8 +1,6 @@
 """What every kind of confidence set can be asked."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from fastcs._numba import Matrix, State, Vector, method
 from fastcs._numba.interrupts import poll
@@ -15,7 +13,7 @@ from fastcs.components.stream import Stream
 class Region(State):
     """Answers queries about a stream's set. Answers depend on the rows alone, never on earlier queries.
 
-    The looks of one call to `track` count as one query.
+    Only a `look` may build on the last, within its tolerance.
     """
 
     stream: Stream
@@ -78,10 +76,8 @@ class Region(State):
         for i in range(len(directions)):
             low[i], high[i] = 0.0 - self.bound(row(directions, i), -1.0, tol), self.bound(row(directions, i), 1.0, tol)
 
-    @contextmanager
-    def tracking(self, directions: int) -> Iterator[None]:
-        """Calls to `track` must be made within this. Their looks may then build on one another."""
-        yield
+    def start_tracking(self, directions: Matrix) -> None:
+        """Call this before `track`."""
 
     @method
     def look(self, directions: Matrix, tol: float, low: Vector, high: Vector) -> None:

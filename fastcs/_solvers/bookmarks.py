@@ -14,7 +14,8 @@ from fastcs._solvers.likelihood import Likelihood
 from fastcs._solvers.problem import COARSE
 from fastcs._solvers.solver import Solver, start_at
 
-_MEMORY = 2**28  # bytes, for all the slots together
+_MEMORY = 2**27  # bytes, for all the slots together
+_STALE = 1.5  # once the rows have grown by this factor, a fresh start is the better one
 
 
 class Bookmarks(State):
@@ -53,7 +54,7 @@ class Bookmarks(State):
     def recall(self, slot: int) -> bool:
         """In place of `aim` or `start_at`: give the solver a slot's model, brought up to date, if there is one."""
         likelihood, solver, model = self.likelihood, self.solver, self.solver.model
-        if slot >= len(self.rows) or not self.rows[slot]:
+        if slot >= len(self.rows) or not likelihood.rows < _STALE * self.rows[slot]:
             return False
         own = row(self.numbers, slot)
         if own[0] != likelihood.version or own[1] != likelihood.penalty:

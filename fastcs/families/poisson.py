@@ -100,7 +100,7 @@ class Poisson(Family):
             found = self.phi * (counts @ ((y - mean) ** 2 / mean)) / spare
             return (
                 f"the counts are overdispersed, so the bounds are too narrow: Pearson residuals suggest "
-                f"Poisson(dispersion={found:.2g}) or more"
+                f"Poisson(dispersion={found:.2g}) or more. Poisson() with the default rule allows for any dispersion"
             )
         return None
 
