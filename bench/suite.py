@@ -3,46 +3,94 @@
 The problems that are `held_out` played no part in choosing any policy's constants.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bench.problems import ARMS, FAMILIES, REWARDS, uniform, with_intercept
+from bench.problems import ARMS, FAMILIES, REWARDS, uniform
 from fastcs import Environment, arms
+from fastcs._math import random
+from fastcs._numba import Matrix, method
+from fastcs._numba.lanes import zeros
+from fastcs.arms.base import Source
+from fastcs.components.agent import Agent, offer
 
-Arms = Callable[[np.random.Generator, int, int], Any]  # from a generator, the horizon and the dimension
+Arms = Callable[[int], arms.ArmSet]  # from the dimension
 
 
-def fresh(rng, horizon, dim):
+def fresh(dim):
     return arms.Fresh(ARMS)
 
 
 def fixed(count: int) -> Arms:
-    return lambda rng, horizon, dim: arms.Fixed(uniform(rng, 1, count, dim)[0])
+    return lambda dim: arms.Fixed(lambda rng: uniform(rng, 1, count, dim)[0])
 
 
-def one_hot(rng, horizon, dim):
+def one_hot(dim):
     return arms.Fixed(np.eye(dim))
 
 
-def ball(rng, horizon, dim):
+def ball(dim):
     return arms.Ball()
 
 
 def actions(count: int) -> Arms:
     """One context a round, in the block of columns that belongs to each action."""
-
-    def offered(rng, horizon, dim):
-        contexts = uniform(rng, horizon, 1, dim // count)[:, 0]
-        return arms.Given(np.einsum("ab,tj->tabj", np.eye(count), contexts).reshape(horizon, count, dim))
-
-    return offered
+    return lambda dim: Drawn(_Blocks, count, dim // count)
 
 
-def adverts(rng, horizon, dim):
-    return arms.Given(with_intercept(rng, horizon, ARMS, dim))
+def adverts(dim):
+    """An intercept beside a point of the ball, over the root of 2."""
+    return Drawn(_Adverts, ARMS, dim - 1)
+
+
+@dataclass(frozen=True, repr=False)
+class Drawn(arms.ArmSet):
+    """Arms made of uniform points of a ball. They cost as little as `Fresh` ones."""
+
+    kind: type
+    count: int
+    width: int
+
+    def source(self, seed):
+        source = self.kind()
+        source.count, source.rng, source.points = self.count, random.Random(seed), zeros(self.width, self.count)
+        return source
+
+
+class _Points(Source):
+    count: int
+    rng: random.Random
+    points: Matrix
+
+    @method
+    def draw(self, agent: Agent, round: int) -> None:
+        offer(agent, self.count)
+        self.rng.counter = round * self.count * 2 * agent.dim
+        random.ball(self.rng, self.points, self.count)
+
+
+class _Blocks(_Points):
+    @method
+    def fill(self, agent: Agent, round: int) -> None:
+        self.draw(agent, round)
+        width = len(self.points)
+        for j in range(agent.dim):
+            for i in range(self.count):
+                agent.columns[j, i] = self.points[j % width, 0] if j // width == i else 0.0
+
+
+class _Adverts(_Points):
+    @method
+    def fill(self, agent: Agent, round: int) -> None:
+        self.draw(agent, round)
+        columns, points = agent.columns, self.points
+        for j in range(agent.dim):
+            for i in range(self.count):
+                columns[j, i] = math.sqrt(0.5) * (points[j - 1, i] if j else 1.0)
 
 
 def direction(rng: np.random.Generator, shape: Any) -> np.ndarray:
@@ -63,13 +111,24 @@ class Problem:
     batch: int = 1
     held_out: bool = False
 
-    def environment(self, run: int) -> Environment:
-        rng, family = np.random.default_rng(run), FAMILIES[self.family]
-        theta = self.norm * direction(rng, family.shape(self.dim))
+    def theta(self, rng: np.random.Generator) -> np.ndarray:
         if self.offered is adverts:  # an arm's log-odds have a mean of -4 and a deviation of 1/2: 2% are clicked
-            theta = np.sqrt(2) * np.append(-4, np.sqrt(self.dim + 1) / 2 * direction(rng, self.dim - 1))
+            return np.sqrt(2) * np.append(-4, np.sqrt(self.dim + 1) / 2 * direction(rng, self.dim - 1))
+        return self.norm * direction(rng, FAMILIES[self.family].shape(self.dim))
+
+    @property
+    def norm_bound(self) -> float:
+        """Every run's parameter has the same norm."""
+        return 1.25 * float(np.linalg.norm(self.theta(np.random.default_rng(0))))
+
+    def study(self) -> Environment:
+        """For `compare`, which draws each run's instance from its seed."""
         rewards = REWARDS if self.family == "multinomial" else None
-        return Environment(family, theta, self.offered(rng, self.horizon, self.dim), rewards=rewards)
+        return Environment(FAMILIES[self.family], self.theta, self.offered(self.dim), rewards=rewards)
+
+    def environment(self, run: int) -> Environment:
+        """One run's instance, for the seed 0."""
+        return self.study().instance(run=run)
 
     def __str__(self) -> str:
         return f"{self.name}, d = {self.dim}" + ("" if self.family == "logistic" else f", {self.family.capitalize()}")

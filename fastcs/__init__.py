@@ -9,7 +9,7 @@ from fastcs.compilation import precompile
 from fastcs.effect import EffectSequence
 from fastcs.families import Gaussian, Logistic, Multinomial, Poisson
 from fastcs.sequence import ConfidenceSequence
-from fastcs.simulation import Comparison, Environment, Result, compare, simulate
+from fastcs.simulation import Comparison, Environment, Replay, Result, compare, grid, replay, simulate
 from fastcs.storage import load
 
 __all__ = [
@@ -22,15 +22,18 @@ __all__ = [
     "ModelWarning",
     "Multinomial",
     "Poisson",
+    "Replay",
     "Result",
     "arms",
     "compare",
+    "grid",
     "jit",
     "kernels",
     "load",
     "plot",
     "policies",
     "precompile",
+    "replay",
     "rules",
     "simulate",
 ]

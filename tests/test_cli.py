@@ -93,6 +93,18 @@ def test_every_policy_and_problem_runs(flags):
         ("--policy OFULog+ --sigma 2", "outcomes of Gaussian"),
         ("--out absent/r.csv", "cannot write"),
         ("--plot regret.txt", "picture format"),
+        ("--arms ball --random-arms", "--random-arms needs a number"),
+        ("--radius-scale 1 1", "radius_scale lists 1.0 twice"),
+        ("--policy Greedy --radius-scale 1 2", "radius_scale is not a setting of Greedy"),
+        ("--set tol", "needs a name and then its values"),
+        ("--set dim 3", "use --dim"),
+        ("--delta 0.1 --set delta 0.2", "delta is set twice"),
+        ("--label y", "--label needs --table"),
+        ("--table t.csv", "--table needs --label"),
+        ("--table t.csv --label y --theta-norm 0", "--theta-norm does not go with --table"),
+        ("--table t.csv --label y", "No such file"),
+        ("--table t.csv --label y --out t.csv", "--out would write over --table"),
+        ("--plot-time r.txt", "--plot-time must end in a picture format"),
         ("--out .", "not a regular file"),
         ("--save /dev/stdout", "not a regular file"),
         ("--out r --save ./r", "--save and --out would both write"),
@@ -181,6 +193,78 @@ def test_policies_of_two_families_need_one_chosen(capsys):
     command = "compare --policy OFUL Thompson OFULog+ --horizon 30"
     assert status(command) == 2 and "OFUL is gaussian, OFULog+ is logistic" in capsys.readouterr().err
     assert status(command + " --family logistic") == 0
+
+
+def test_lists_of_values_make_a_grid_over_the_policies_that_take_them():
+    policy = "--policy Thompson Greedy --radius-scale 0.5 2 --norm-bound 3 6 --set seed 1"
+    assert status(f"compare {policy} --horizon 50 --runs 2 --per run --out r.csv --save r --plot-time t.png") == 0
+    table, results = pd.read_csv("r.csv"), fastcs.load("r")
+    assert table.norm_bound.tolist() == [3] * 4 + [6] * 4 + [3, 3, 6, 6] and table.radius_scale.isna().sum() == 4
+    env = fastcs.Environment(fastcs.Logistic(), np.ones(2) * (2 / np.sqrt(2)), arms.Fresh(20))
+    same = fastcs.simulate(policies.Thompson(dim=2, norm_bound=6, radius_scale=0.5), env, horizon=50, runs=2)
+    assert np.array_equal(results["Thompson(norm_bound=6, radius_scale=0.5, seed=1)"].regret, same.regret)
+    assert Path("t.png").read_bytes().startswith(b"\x89PNG")
+    assert status("simulate --policy Optimistic --set exact true false --horizon 5 --save r") == 0
+    assert list(fastcs.load("r")) == ["Optimistic(exact=True)", "Optimistic(exact=False)"]
+
+
+@pytest.mark.parametrize(("flags", "distinct"), [("", 1), ("--random-theta", 3), ("--random-arms", 3)])
+def test_each_run_may_have_its_own_problem(flags, distinct, capsys):
+    command = f"compare --policy Uniform Greedy --fixed {flags} --horizon 20 --runs 3 --checkpoint kept"
+    assert status(f"{command} --save r") == 0 and status(command) == 0
+    one, other = (result.kappa_X for result in fastcs.load("r").values())
+    assert np.array_equal(one, other) and len(set(one)) == distinct
+    assert status(f"{command} --theta-norm 1") == 2 and "environment.theta" in capsys.readouterr().err
+
+
+TABLE = "x,flag,kind\n" + "".join(f"{i / 4},{i % 2 == 0},{['None', '=a', '007'][i // 10]}\n" for i in range(30))
+
+
+@pytest.mark.parametrize(
+    ("text", "flags"),
+    [
+        (TABLE, ""),
+        ("\ufeff" + TABLE.replace("\n", "\r\n") + ",,\r\n\r\n", ""),
+        (TABLE.replace(",", " ; "), "--separator ;"),
+        (TABLE.replace(",", "\t"), "--separator tab"),
+        (TABLE.replace("\n", ",id,\n"), "--drop id"),
+    ],
+    ids=["plain", "spreadsheet", "semicolons", "tabs", "dropped"],
+)
+def test_a_table_is_played_as_from_python(text, flags, capsys):
+    Path("t.csv").write_bytes(text.encode())
+    assert status(f"compare --table t.csv --label kind {flags} --policy BayesUCB OFUGLB --runs 2 --save r") == 0
+    assert capsys.readouterr().err == "30 rows, 2 columns, and 3 labels: '007', '=a', 'None'\n"
+    X, labels = [[i / 4, i % 2 == 0] for i in range(30)], np.repeat(["None", "=a", "007"], 10)
+    field = {"BayesUCB": policies.PerAction(policies.BayesUCB(dim=3), actions=3)}
+    field["OFUGLB"] = policies.OFUGLB(dim=9, norm_bound=5)
+    expected = fastcs.compare(field, fastcs.Environment.from_table(X, labels, rescale=True), horizon=30, runs=2)
+    for name, result in fastcs.load("r").items():
+        assert np.array_equal(result.regret, expected[name].regret) and result.study == expected[name].study
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("0.5,", "1 234,", "'1 234' in row 4 of the column 'x'"),
+        ("0.5,", "0,5,", "cannot read"),
+        ("0.5,", ",", "'' in row 4 of the column 'x'"),
+        ("0.5,", "inf,", "'inf' in row 4"),
+        ("0.5,True,None", "\n0.5,True,NA", "'NA' in row 5 of the column 'kind', which stands for a missing label"),
+        ("0.5,True,None", "0.5,True", "missing label"),
+        ("0.5,True,None", "0.5,True,NONE", "other capitals"),
+        ("x,flag", ",flag", "column with no name"),
+        ("x,flag", "kind,flag", "two columns named 'kind'"),
+        ("x,flag", "Flowers\nx,flag", "first line"),
+        (",", ";", "--separator"),
+        ("None", "caf\xe9", "UTF-8"),
+        (TABLE, "x,kind\n", "some rows"),
+        (TABLE, "", "cannot read"),
+    ],
+)
+def test_a_table_that_could_be_misread_is_refused_with_the_cause(old, new, message, capsys):
+    Path("t.csv").write_bytes(TABLE.replace(old, new).encode("latin-1"))
+    assert status("simulate --table t.csv --label kind") == 2 and message in capsys.readouterr().err
 
 
 COUNTED = """

@@ -40,6 +40,17 @@ def test_regret_curves_and_bands(ax, log, runs):
     assert all(f">{name}<" in drawn_text(ax) for name in NAMES)
 
 
+@pytest.mark.parametrize("runs", [1, 3])
+def test_regret_against_time_has_a_point_for_each_policy(ax, runs):
+    results = fastcs.compare(dict(zip(NAMES, [Leader(2, 0.5), Leader(2)], strict=True)), ENV, horizon=50, runs=runs)
+    plot.regret_against_time(results, ax=ax)
+    for point, bar, result in zip(ax.lines, ax.collections, results.values(), strict=True):
+        np.testing.assert_allclose(point.get_xydata(), [[result.seconds.mean(), result.mean[-1]]])
+        if runs > 1:
+            assert np.ptp(bar.get_segments()[0][:, 1]) == pytest.approx(4 * result.standard_error[-1])
+    assert all(f">{name}<" in drawn_text(ax) for name in NAMES)
+
+
 def test_the_outline_is_the_projected_ellipse(ax):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((200, 3)) @ [[1, 0, 1e3], [0, 1, 0], [0, 0, 30]]

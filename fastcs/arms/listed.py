@@ -11,16 +11,21 @@ from fastcs import _checks
 from fastcs._io.tables import match_all, read
 from fastcs._numba import Indices, Matrix, method
 from fastcs.arms.base import ArmSet, Source, offer_rows
+from fastcs.arms.draws import Draw, draw, specimen
 from fastcs.components.agent import Agent
 
 
-class _Listed(ArmSet):
+def longest_norm(rows: np.ndarray) -> float:
+    return float(np.sqrt(np.einsum("ij,ij->i", rows, rows).max(initial=0.0)))
+
+
+class Listed(ArmSet):
     def __init__(self, rows: np.ndarray, counts: Any) -> None:
         self.rows, self.starts = rows, np.concatenate([[0], np.cumsum(counts)])
 
     @functools.cached_property
     def longest(self) -> float:
-        return float(np.sqrt(np.einsum("ij,ij->i", self.rows, self.rows).max()))
+        return longest_norm(self.rows)
 
     def check(self, dim: int) -> None:
         if self.rows.shape[1] != dim:
@@ -32,13 +37,13 @@ class _Listed(ArmSet):
         return source
 
 
-class Fixed(_Listed):
+class Fixed(Listed):
     """The same arms in every round.
 
     Parameters
     ----------
-    arms : array_like, shape (arms, dim)
-        One arm a row.
+    arms : array_like of shape (arms, dim), or function
+        One arm a row. A function of a NumPy `Generator` draws such a matrix for each run, and all policies share it.
 
     Examples
     --------
@@ -46,18 +51,34 @@ class Fixed(_Listed):
     5.0
     """
 
-    def __init__(self, arms: ArrayLike) -> None:
-        rows = _matrix("arms", arms).copy()
+    function: Draw | None = None
+
+    def __init__(self, arms: ArrayLike | Draw) -> None:
+        if callable(arms):
+            self.function, rows = arms, _matrix("arms", specimen("arms", arms))[:0]  # only their width is known
+        else:
+            rows = _matrix("arms", arms).copy()
         super().__init__(rows, [len(rows)])
 
+    def drawn(self, seed: np.random.SeedSequence) -> "Fixed":
+        """The arms of one run."""
+        if self.function is None:
+            return self
+        arms = Fixed(draw("arms", self.function, seed))
+        arms.check(self.rows.shape[1])
+        return arms
+
+    def source(self, seed: np.random.SeedSequence) -> Source:
+        return Listed.source(self.drawn(seed), seed)
+
     def _settings(self) -> dict[str, Any]:
-        return {"arms": self.rows}
+        return {"arms": self.rows if self.function is None else self.function}
 
     def __repr__(self) -> str:
-        return f"Fixed(<{len(self.rows)} arms>)"
+        return f"Fixed(<{len(self.rows)} arms>)" if self.function is None else "Fixed(<drawn for each run>)"
 
 
-class Given(_Listed):
+class Given(Listed):
     """Each round's arms, listed in advance.
 
     Parameters

@@ -23,6 +23,10 @@ class Job:
     def __init__(self, plan: Plan, name: str, template: Policy, index: int, slot: Slot | None) -> None:
         self.plan, self.name, self.template, self.index, self.slot = plan, name, template, index, slot
 
+    def __getstate__(self) -> dict[str, object]:
+        """The run's theta and arms travel as numbers, since the function that draws them may not pickle."""
+        return vars(self) | {"plan": self.plan.of_run(self.index)}
+
     def play(self, report: Report = int) -> Record:
         run = self.slot.resume(self.plan, self.template, self.index) if self.slot else None
         run = run or Run.start(self.plan, self.template, self.index)

@@ -29,6 +29,7 @@ class Loop(State):
     regret: float
     covered: bool
     seconds: float
+    checksum: float  # of all the arms offered, which shows whether two studies had the same
     waiting: Matrix  # a ring of the arms whose outcomes are not yet delivered
     waiting_outcomes: Vector
     head: int  # where the next arm goes in the ring
@@ -57,6 +58,7 @@ class Loop(State):
             else:
                 source.fill(agent, t)
                 best = oracle.survey(agent.columns, agent.count)
+                self.checksum += (1 + (t & 63)) * oracle.checksum
                 choice = agent.select()
                 if not 0 <= choice < agent.count:
                     raise ValueError("the policy's select must return the index of one of the arms")

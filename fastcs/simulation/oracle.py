@@ -7,7 +7,8 @@ import numpy as np
 from fastcs._math.elementary import exp
 from fastcs._math.linalg import dot, project
 from fastcs._numba import Matrix, State, Vector, inline, interpret, method
-from fastcs._numba.lanes import WIDTH, Lanes, iota, largest, load, maximum, row, splat, store, where, zeros
+from fastcs._numba.lanes import WIDTH, Lanes, iota, largest, load, maximum, row, splat, store, total, where, zeros
+from fastcs.arms.contexts import Contexts
 from fastcs.components.loss import Sampler
 
 
@@ -23,6 +24,7 @@ class Oracle(State):
     highest: float
     square: float  # the largest squared norm offered so far
     slopes: float  # the sum of the best arms' slopes
+    checksum: float  # of the arms on offer: the sum of their first logits and squared norms
 
     def __init__(self, sampler: Sampler, theta: np.ndarray) -> None:
         self.sampler, self.theta, self.z = sampler, zeros(*theta.shape), zeros(len(theta))
@@ -37,12 +39,15 @@ class Oracle(State):
         """Take note of the arms on offer, and return the best mean reward."""
         _find_logits(self, columns, count)
         top = depth = splat(-math.inf)
-        square = splat(0.0)
+        square = sums = splat(0.0)
         for s in range(0, count, WIDTH):
             real, logit = iota() < count - s, load(self.logits, 0, s)
             top = where(real, maximum(top, logit), top)
             depth = where(real, maximum(depth, -logit), depth)
-            square = where(real, maximum(square, _squares(columns, s)), square)
+            squares = _squares(columns, s)
+            square = where(real, maximum(square, squares), square)
+            sums += where(real, logit + squares, 0.0)
+        self.checksum = total(sums)
         return _note(self, -largest(depth), largest(top), largest(square))
 
     @method
@@ -108,6 +113,7 @@ class SoftmaxOracle(Oracle):
     def survey(self, columns: Matrix, count: int) -> float:
         _find_logits(self, columns, count)
         K, logits, best, leader = len(self.theta), self.logits, -math.inf, 0
+        sums = splat(0.0)
         for s in range(0, count, WIDTH):
             top = splat(0.0)
             for k in range(K):
@@ -125,13 +131,16 @@ class SoftmaxOracle(Oracle):
                 excess += where(weight > t, t * weight / (weight - t), math.inf)
             store(self.means, 0, mean / mass)
             store(self.excess, 0, excess)
-            self.square = max(self.square, largest(where(iota() < count - s, _squares(columns, s), 0.0)))
+            real, squares = iota() < count - s, _squares(columns, s)
+            self.square = max(self.square, largest(where(real, squares, 0.0)))
+            sums += where(real, load(logits, 0, s) + squares, 0.0)
             for lane in range(min(WIDTH, count - s)):
                 if self.means[lane] > best:
                     best, leader = self.means[lane], s + lane
                 if self.excess[lane] > 0:
                     pick(self, s + lane)
                     self.least = min(self.least, self.sampler.slope(self.z))
+        self.checksum = total(sums)
         pick(self, leader)
         self.slopes += self.sampler.slope(self.z)
         return self.sampler.reward(self.z)
@@ -148,3 +157,27 @@ class SoftmaxOracle(Oracle):
 
         one, other = np.eye(2, len(self.theta))
         return math.exp(min(minimize(log_slope, z).fun for z in (np.ones_like(one), one, other - one)))
+
+
+class LabelOracle(Oracle):
+    """For a classification table. An action's logit is its reward, 1 or 0, which the plain sampler hands on."""
+
+    contexts: Contexts
+    right: int  # that of the row on offer
+
+    def __init__(self, contexts: Contexts) -> None:
+        super().__init__(Sampler(), np.zeros((1, 1)))
+        self.contexts, self.logits, self.slopes = contexts, zeros(1, contexts.actions), math.nan
+
+    @method
+    def survey(self, columns: Matrix, count: int) -> float:
+        self.logits[0, self.right] = 0.0
+        self.right = self.contexts.codes[self.contexts.current]
+        self.logits[0, self.right] = 1.0
+        return 1.0
+
+    def least_slope(self) -> float:
+        return math.nan
+
+    def flattest(self, radius: float) -> float:
+        return math.nan

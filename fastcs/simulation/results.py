@@ -1,23 +1,16 @@
 """What simulations return."""
 
-import csv
-import io
-import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
 
-from fastcs._io import files
-from fastcs._queries.summary import Summary
 from fastcs._saving.objects import Contents
+from fastcs.simulation import text, tidy
+from fastcs.simulation.pairing import why_unpaired
 from fastcs.storage import Savable
-
-Table = dict[str, np.ndarray]
-_COLUMNS = "policy", "run", "round", "regret", "radius"
-_BLOCK = 10_000  # rows of a CSV file that are text at once
 
 
 @dataclass(eq=False, repr=False)
@@ -29,13 +22,13 @@ class Result(Savable):
     name : str
         The policy's.
     rounds : (points,) array
-        The numbers of rounds after which regret and radius were noted, ending at the horizon.
+        The rounds played at each snapshot of regret and radius, ending at the horizon.
     regret : (runs, points) array
         Cumulative pseudo-regret: the best arm's mean reward less the played arm's.
     radius : (runs, points) array
         That of the policy's set, in its own units; NaN if it has none.
     covered : (runs,) array
-        Whether theta stayed in the policy's set at every round; True if it has none.
+        Whether theta stayed in the policy's set at every round; True if it has none, or there is no theta.
     kappa_star : (runs,) array
         1 / the mean over the rounds of the slope mu'(x.theta) at the best arm.
     kappa_X : (runs,) array
@@ -50,6 +43,11 @@ class Result(Savable):
         With `record=True`, the indices played. For the ball or the sphere, the arms, of shape (runs, horizon, dim).
     outcomes : (runs, horizon) array, or None
         With `record=True`, the outcomes.
+    settings : dict
+        Those that `grid` varied, by name.
+    study : dict, or None
+        The seed, the options and the environment, which show whether two results are paired. None if release 0.1.0
+        saved the result.
 
     Examples
     --------
@@ -74,6 +72,8 @@ class Result(Savable):
     unsettled: np.ndarray
     choices: np.ndarray | None = None
     outcomes: np.ndarray | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    study: dict[str, Any] | None = None
 
     @property
     def mean(self) -> np.ndarray:
@@ -83,25 +83,28 @@ class Result(Savable):
     @property
     def standard_error(self) -> np.ndarray:
         """The standard error of `mean`; NaN for a single run."""
-        runs = len(self.regret)
-        return self.regret.std(axis=0, ddof=1) / runs**0.5 if runs > 1 else np.full(len(self.rounds), np.nan)
+        return tidy.standard_error(self.regret)
 
-    def table(self) -> Table:
-        """Tidy columns, with a row for each run and each of `rounds`.
+    def table(self, per: str = "snapshot") -> tidy.Table:
+        """Tidy columns: a row for each snapshot of each run, for each run, or for the policy.
+
+        Parameters
+        ----------
+        per : "snapshot", "run" or "policy"
+            What a row stands for. docs/studies.md lists the columns of each.
 
         Returns
         -------
         dict of arrays
-            The columns "policy", "run", "round", "regret" and "radius". `pandas.DataFrame` takes them as they are.
+            `pandas.DataFrame` takes it as it is. By default the columns are "policy", "run", "round", "regret" and
+            "radius", and then any settings from `grid`.
 
         Examples
         --------
         >>> result.table()["regret"].shape
         (12,)
         """
-        runs, points = self.regret.shape
-        labels = np.full(runs * points, self.name), np.repeat(np.arange(runs), points), np.tile(self.rounds, runs)
-        return dict(zip(_COLUMNS, (*labels, self.regret.flatten(), self.radius.flatten()), strict=True))
+        return tidy.table({self.name: self}, per)
 
     def summary(self) -> str:
         """A readable table of the final figures: means over the runs, and how many runs kept theta in their set.
@@ -116,21 +119,23 @@ class Result(Savable):
         >>> result.summary().split()[:4]
         ['policy', 'runs', 'rounds', 'regret']
         """
-        return Comparison({self.name: self}).summary()
+        return text.summary({self.name: self})
 
-    def to_csv(self, path: str | os.PathLike[str]) -> None:
-        """Write `table()`, whole or not at all. A name that a spreadsheet would run gets an apostrophe in front.
+    def to_csv(self, path: str | os.PathLike[str], per: str = "snapshot") -> None:
+        """Write `table()`, whole or not at all. Text that a spreadsheet would run gets an apostrophe in front.
 
         Parameters
         ----------
         path : str or path
             A file that is already there is replaced.
+        per : str
+            As for `table`.
 
         Examples
         --------
         >>> result.to_csv("regret.csv")
         """
-        Comparison({self.name: self}).to_csv(path)
+        Comparison({self.name: self}).to_csv(path, per)
 
     def __repr__(self) -> str:
         return self.summary()
@@ -151,7 +156,7 @@ class Comparison(Mapping[str, Result], Savable):
     Parameters
     ----------
     results : dict from str to Result
-        They may come from separate studies.
+        They may come from separate studies. `merge` also checks that those are paired.
 
     Examples
     --------
@@ -177,21 +182,28 @@ class Comparison(Mapping[str, Result], Savable):
     def __len__(self) -> int:
         return len(self._results)
 
-    def table(self) -> Table:
+    def table(self, per: str = "snapshot") -> tidy.Table:
         """The results' tidy tables, one after another.
+
+        Parameters
+        ----------
+        per : "snapshot", "run" or "policy"
+            What a row stands for. docs/studies.md lists the columns of each.
 
         Returns
         -------
         dict of arrays
-            The columns "policy", "run", "round", "regret" and "radius". `pandas.DataFrame` takes them as they are.
+            `pandas.DataFrame` takes it as it is. By default the columns are "policy", "run", "round", "regret" and
+            "radius", and then any settings from `grid`.
 
         Examples
         --------
         >>> results.table()["regret"].shape
         (24,)
+        >>> results.table("run")["seconds"].shape
+        (6,)
         """
-        tables = [result.table() for result in self.values()]
-        return {column: np.concatenate([table[column] for table in tables]) for column in tables[0]}
+        return tidy.table(self, per)
 
     def summary(self) -> str:
         """A readable table of the final figures: means over the runs, and how many runs kept theta in their set.
@@ -199,40 +211,59 @@ class Comparison(Mapping[str, Result], Savable):
         Returns
         -------
         str
-            A heading, and a line for each policy.
+            A heading, and a line for each policy. If the results are paired, the last two columns give each policy's
+            mean excess of regret over the best one's, and the standard error of that paired difference.
 
         Examples
         --------
         >>> results.summary().split()[:4]
         ['policy', 'runs', 'rounds', 'regret']
         """
-        rows = [("policy", "runs", "rounds", "regret", "std. error", "covered", "radius", "kappa*", "s/run")]
-        for name, result in self.items():
-            runs, radius = len(result.regret), result.radius[:, -1].mean()
-            covered = "-" if np.isnan(radius) and result.covered.all() else f"{result.covered.sum()}/{runs}"
-            regret = _figure(result.mean[-1], 4), _figure(result.standard_error[-1], 2)
-            rest = _figure(radius, 3), _figure(result.kappa_star.mean(), 3), _figure(result.seconds.mean(), 3)
-            rows.append((name, str(runs), f"{result.rounds[-1]:,}", *regret, covered, *rest))
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)
-        return Summary("\n".join(lines))
+        return text.summary(self)
 
-    def to_csv(self, path: str | os.PathLike[str]) -> None:
-        """Write `table()`, whole or not at all. A name that a spreadsheet would run gets an apostrophe in front.
+    def to_csv(self, path: str | os.PathLike[str], per: str = "snapshot") -> None:
+        """Write `table()`, whole or not at all. Text that a spreadsheet would run gets an apostrophe in front.
 
         Parameters
         ----------
         path : str or path
             A file that is already there is replaced.
+        per : str
+            As for `table`.
 
         Examples
         --------
         >>> results.to_csv("regret.csv")
         """
-        with files.output(path) as file:
-            for rows in itertools.chain([[_COLUMNS]], *map(_blocks, self.values())):
-                csv.writer(text := io.StringIO(newline="")).writerows(rows)
-                file.write(text.getvalue().encode())
+        text.write_csv(tidy.pieces(self, per), path)
+
+    def merge(self, *others: "Mapping[str, Result] | Result") -> "Comparison":
+        """One comparison of these policies and those of other studies, as if all had been played together.
+
+        Parameters
+        ----------
+        *others : Comparison or Result
+            Their policies must have other names, and the same environment, seed, runs, horizon, batch and delay.
+
+        Returns
+        -------
+        Comparison
+
+        Examples
+        --------
+        >>> more = fastcs.simulate(fastcs.policies.Greedy(dim=2), env, horizon=1000, runs=3)
+        >>> list(results.merge(more))
+        ['OFULog+', 'Uniform', 'Greedy']
+        """
+        merged = dict(self)
+        for other in others:
+            if clashes := merged.keys() & (results := named("what is merged", other)).keys():
+                raise ValueError(f"cannot merge: two results are named {min(clashes)!r}. Rename or drop one of them")
+            merged |= results
+        if fault := why_unpaired({name: result.study for name, result in merged.items()}):
+            remedy = "Comparison({**one, **other}) lists results side by side without pairing them"
+            raise ValueError(f"cannot merge results that are not paired: {fault}. {remedy}")
+        return Comparison(merged)
 
     def __repr__(self) -> str:
         return self.summary()
@@ -245,17 +276,9 @@ class Comparison(Mapping[str, Result], Savable):
             raise ValueError("a comparison holds results alone")
 
 
-def _blocks(result: Result) -> Iterator[Iterable[tuple[Any, ...]]]:
-    """The rows of a result's table, a few at a time."""
-    name = "'" * result.name.lstrip().startswith(tuple("=+-@")) + result.name
-    for run, curves in enumerate(zip(result.regret, result.radius, strict=True)):
-        for start in range(0, len(result.rounds), _BLOCK):
-            columns = (column[start : start + _BLOCK].tolist() for column in (result.rounds, *curves))
-            yield zip(itertools.repeat(name), itertools.repeat(run), *columns, strict=False)
-
-
-def _figure(value: float, digits: int) -> str:
-    """At least `digits` significant digits, with no exponent for everyday sizes."""
-    if np.isnan(value):
-        return "-"
-    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e9 else f"{value:#.{digits}g}".rstrip(".")
+def named(what: str, results: Any) -> Mapping[str, Result]:
+    """A result, or a mapping from names to results, as such a mapping."""
+    found = {results.name: results} if isinstance(results, Result) else results
+    if not isinstance(found, Mapping) or not all(isinstance(result, Result) for result in found.values()):
+        raise TypeError(f"{what} must be what simulate or compare returned, not {type(results).__name__}")
+    return found

@@ -4,7 +4,7 @@ import copy
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,7 +36,7 @@ class Plan:
 
     @property
     def rounds(self) -> np.ndarray:
-        """Evenly spaced checkpoints that end at the horizon."""
+        """The rounds of the snapshots, which are evenly spaced and end at the horizon."""
         step = -(-self.horizon // self.points)
         return np.append(np.arange(step, self.horizon, step), self.horizon)
 
@@ -44,6 +44,12 @@ class Plan:
     def backlog(self) -> int:
         """The most outcomes that ever await delivery."""
         return min(self.batch + self.delay, self.horizon)
+
+    def of_run(self, index: int) -> "Plan":
+        """With that run's instance for its environment."""
+        if not self.environment._varies:
+            return self
+        return replace(self, environment=self.environment.instance(seed=self.seed, run=index))
 
 
 class Run:
@@ -54,30 +60,28 @@ class Run:
         self.plan, self.policy = plan, policy
         self.loop = loop = Loop()
         loop.agent, loop.source = self.policy._agent, environment.arms.source(seeds.arms)
-        loop.oracle, loop.noise = environment._oracle(), Random(seeds.noise)
+        loop.oracle, loop.noise = environment._oracle(loop.source), Random(seeds.noise)
         loop.batch, loop.due, loop.delay = plan.batch, plan.batch, plan.delay
-        loop.waiting, loop.waiting_outcomes = zeros(plan.backlog, environment.dim), np.zeros(plan.backlog)
+        loop.waiting, loop.waiting_outcomes = zeros(plan.backlog, policy.dim), np.zeros(plan.backlog)
         loop.marks = plan.rounds
         loop.regrets, loop.radii = np.zeros(len(loop.marks)), np.zeros(len(loop.marks))
         recorded = plan.horizon if plan.record else 0
         loop.outcomes = np.zeros(recorded)
         loop.choices = np.zeros(0 if loop.source.infinite else recorded, np.int64)
-        loop.vectors = np.zeros((recorded if loop.source.infinite else 0, environment.dim))
+        loop.vectors = np.zeros((recorded if loop.source.infinite else 0, policy.dim))
 
     @classmethod
     def start(cls, plan: Plan, template: Policy, index: int) -> "Run":
-        policy, seeds = _copy(template), Seeds.of(plan.seed, index)
-        policy._reseed(seeds.policy)
-        policy._watch(plan.environment.theta)
-        policy._agent.unsettled = 0
-        run = cls(plan, policy, seeds)
-        run.loop.covered = policy._agent.covers()
+        plan, seeds = plan.of_run(index), Seeds.of(plan.seed, index)
+        theta = plan.environment._theta  # a table has none, and so nothing to cover
+        run = cls(plan, player(template, seeds.policy, theta), seeds)
+        run.loop.covered = theta.size > 0 and run.loop.agent.covers()
         return run
 
     @classmethod
     def resume(cls, plan: Plan, policy: Policy, index: int, position: dict[str, np.ndarray]) -> "Run":
         """Go on from what a run's `policy` and `position()` were."""
-        run = cls(plan, policy, Seeds.of(plan.seed, index))
+        run = cls(plan.of_run(index), policy, Seeds.of(plan.seed, index))
         states.write(Contents({}, position), {}, run.loop, [run.loop.agent, run.loop.source])
         return run
 
@@ -94,18 +98,28 @@ class Run:
             yield part.stop
 
     def record(self) -> Record:
-        loop, oracle = self.loop, self.loop.oracle
-        bound = _norm_bound(self.policy) or math.hypot(*self.plan.environment.theta.flat)
+        loop, oracle, theta = self.loop, self.loop.oracle, self.plan.environment._theta
+        bound = _norm_bound(self.policy) or math.hypot(*theta.flat)
         slopes = oracle.slopes / loop.played, oracle.least_slope(), oracle.flattest(bound * math.sqrt(oracle.square))
         with np.errstate(divide="ignore", over="ignore"):
             kappa_star, kappa_X, kappa = 1 / np.array(slopes)
         values: dict[str, Any] = dict(
-            regret=loop.regrets, radius=loop.radii, covered=loop.covered, seconds=loop.seconds
+            regret=loop.regrets, radius=loop.radii, covered=loop.covered or not theta.size, seconds=loop.seconds
         )
         values |= dict(kappa_star=kappa_star, kappa_X=kappa_X, kappa=kappa, unsettled=loop.agent.unsettled)
+        values["checksum"] = loop.checksum
         if self.plan.record:
             values |= dict(choices=loop.vectors if loop.source.infinite else loop.choices, outcomes=loop.outcomes)
         return {name: np.asarray(value) for name, value in values.items()}
+
+
+def player(template: Policy, seed: np.random.SeedSequence, theta: np.ndarray) -> Policy:
+    """A copy of a policy, ready for a compiled loop."""
+    policy = _copy(template)
+    policy._reseed(seed)
+    policy._watch(theta)
+    policy._agent.unsettled = 0
+    return policy
 
 
 def _copy(value: Any) -> Any:

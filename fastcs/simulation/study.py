@@ -1,7 +1,6 @@
 """Many runs of one or several policies."""
 
 import contextlib
-import copy
 import os
 import warnings
 from collections.abc import Mapping
@@ -12,22 +11,18 @@ import numba
 import numpy as np
 
 from fastcs import _checks
-from fastcs._loss.history import History
-from fastcs._numba.lanes import padded
-from fastcs.arms import Fresh
 from fastcs.arms.base import MAX_ROUNDS
-from fastcs.arms.infinite import Infinite
 from fastcs.policies._parts.interpreter import Interpreter
 from fastcs.policies.base import Policy
-from fastcs.policies.custom import adapt
+from fastcs.simulation.admission import admitted, check_norms, check_size
 from fastcs.simulation.checkpoint import Checkpoint
 from fastcs.simulation.environment import Environment
 from fastcs.simulation.jobs import Job, execute
+from fastcs.simulation.pairing import Description
 from fastcs.simulation.results import Comparison, Result
 from fastcs.simulation.run import Plan, Record
 
 MAX_RUNS = 10**6
-_FIGURES = 6  # of a run's result that are single numbers
 
 
 def simulate(policy: Any, environment: Environment, *, horizon: int, **options: Any) -> Result:
@@ -82,7 +77,7 @@ def compare(
     Parameters
     ----------
     policies : dict from str to policy
-        Each is as for `simulate`, and is left unchanged.
+        Each is as for `simulate`, and is left unchanged. `grid` makes such a dict from lists of settings.
     environment : Environment
         The arms, and the source of their outcomes.
     horizon : int
@@ -96,7 +91,7 @@ def compare(
     delay : int
         An outcome is held back for at least this many further rounds.
     points : int
-        Regret and radius are noted at up to this many evenly spaced rounds.
+        The most snapshots of regret and radius in a run. They are evenly spaced.
     record : bool
         Keep every choice and outcome.
     workers : int, optional
@@ -137,8 +132,9 @@ def compare(
         bool(record),
     )
     runs = _checks.count("runs", runs, 1, MAX_RUNS)
-    templates = _templates(policies, environment, runs)
-    _check_size(plan, runs, templates)
+    templates = admitted(policies, environment, runs)
+    check_size(plan, runs, templates)
+    description = _survey(plan, runs, templates)
     if workers is None:
         parts = [part for policy in templates.values() for part in policy._agent.parts().values()]
         interpreted = environment.arms.interpreted or any(isinstance(part, Interpreter) for part in parts)
@@ -153,51 +149,33 @@ def compare(
     arrays = _gather(jobs, runs, workers, executor, progress)
     if store:
         store.tidy()
-    results = {name: Result(name, plan.rounds, **arrays[name]) for name in templates}
+    study = description.study(np.fmax.reduce([found.pop("checksum") for found in arrays.values()]))
+    settings = {str(name): dict(getattr(name, "settings", {})) for name in policies}
+    results = {
+        name: Result(name, plan.rounds, settings=settings[name], study=dict(study), **arrays[name])
+        for name in templates
+    }
     for name, result in results.items():
         if count := result.unsettled.sum():
             warnings.warn(f"{count} choices of {name} rest on a solve that did not converge", RuntimeWarning, 2)
     return Comparison(results)
 
 
-def _templates(policies: Mapping[str, Any], environment: Environment, runs: int) -> dict[str, Policy]:
-    """Each policy, checked. Several runs start from one private copy, so that they all start alike."""
-    if not isinstance(policies, Mapping) or not policies or not all(isinstance(name, str) for name in policies):
-        raise TypeError(f"policies must be a dict from names to policies, with at least one, not {policies!r}")
-    templates = {}
-    for name, given in policies.items():
-        policy = adapt(f"the policy {name!r}", given, environment.family, environment.dim)
-        environment._admit(name, policy)
-        try:
-            templates[name] = policy if runs == 1 and policy is given else copy.deepcopy(policy)
-        except TypeError as error:
-            raise TypeError(f"each run needs its own copy of {name}, but copy.deepcopy failed: {error}") from error
-    return templates
+def _survey(plan: Plan, runs: int, templates: dict[str, Policy]) -> Description:
+    """Draw every run's problem before any is played, so that a bad one costs no work. None is kept."""
+    description, strictest = Description(plan, runs), min(templates, key=lambda name: templates[name]._agent.norm_limit)
+    for run in range(runs if plan.environment._varies else 1):
+        description.add(instance := plan.environment.instance(seed=plan.seed, run=run))
+        check_norms(strictest, templates[strictest], instance.arms, f"arms, in run {run},")
+    return description
 
 
-def _check_size(plan: Plan, runs: int, templates: dict[str, Policy]) -> None:
-    arms, dim, horizon = plan.environment.arms, plan.environment.dim, plan.horizon
-    if horizon > arms.rounds:
-        raise ValueError(f"horizon is {horizon}, but the arms are given for only {arms.rounds} rounds")
-    recorded = plan.record * horizon * (1 + (dim if isinstance(arms, Infinite) else 1))
-    one_run = 2 * min(plan.points, horizon) + _FIGURES + recorded  # numbers in its results
-    asked = f"record=True at horizon={horizon}" if plan.record else f"points={plan.points}"
-    _checks.fits(f"{asked} for {len(templates) * runs} runs in all", 8.0 * len(templates) * runs * one_run)
-    waiting, feedback = plan.backlog * (padded(dim) + 1), f"batch={plan.batch} with delay={plan.delay}"
-    _checks.fits(feedback, 8.0 * waiting)
-    for name, policy in templates.items():
-        # Other arm sets may repeat their arms, which a history merges.
-        if isinstance(arms, Fresh) and any(isinstance(part, History) for part in policy._agent.parts().values()):
-            numbers = (policy.n + horizon) * (dim + 2) + waiting + one_run
-            _checks.fits(f"a run of {name}, with its history at horizon={horizon},", 8.0 * numbers)
-
-
-def _gather(jobs: list[Job], runs: int, workers: int, executor: Executor | None, progress: bool) -> dict[str, Record]:
+def _gather(jobs: list[Job], runs: int, workers: int, executor: Executor | None, progress: bool) -> dict[str, Any]:
     """Each policy's arrays, with a row for each run: from the checkpoint if it is there, or else by playing it."""
     arrays: dict[str, Record] = {job.name: {} for job in jobs}
 
     def enter(job: Job, record: Record) -> None:
-        for key, row in record.items():
+        for key, row in ({"checksum": np.array(np.nan)} | record).items():  # release 0.1.0 kept none
             if key not in arrays[job.name]:
                 arrays[job.name][key] = np.empty((runs, *row.shape), row.dtype)
             arrays[job.name][key][job.index] = row

@@ -1,5 +1,7 @@
 """The random numbers, the round loop's bookkeeping and the problem constants, written the obvious way."""
 
+import copy
+
 import numpy as np
 from scipy.special import expit, softmax
 
@@ -53,3 +55,30 @@ def account(family, theta, arm_sets, choices, rewards=None):
 def delivered(played, batch, delay):
     """How many outcomes a policy has seen once it has played so many rounds."""
     return max(played // batch * batch - delay, 0)
+
+
+def blocks(context, actions):
+    """The arms of a table's row, for one model of all actions."""
+    return np.kron(np.eye(actions), context)
+
+
+def replayed(policy, offered, choices, outcomes, kept, update):
+    """A deterministic policy's choice in each row. Only a copy chooses, and it is dropped unless it gets to learn."""
+    found = []
+    for arms, logged, y, keep in zip(offered, choices, outcomes, kept, strict=True):
+        trial = copy.deepcopy(policy)
+        found.append(choice := trial.select(arms))
+        if keep and choice == logged:
+            update(policy := trial, arms, choice, y)
+    return found
+
+
+def lower_bound(rewards, weights, largest, delta):
+    """The bound of docs/replay.md after the last row, for rewards in [0, 1]."""
+    total, squares, earned, seen, scale = 0.0, 0.0, 0.5, 1.0, largest or 1
+    for r, w in zip(rewards, weights, strict=True):
+        guess = earned / seen
+        z = guess + w * (r - guess) if largest else w * r
+        total, squares, earned, seen = total + z, squares + ((z - guess) / scale) ** 2, earned + w * r, seen + w
+    margins = [(np.log(j * (j + 1) / delta) - (np.log1p(-(2.0**-j)) + 2.0**-j) * squares) * 2**j for j in range(1, 41)]
+    return min(max((total - scale * min(margins)) / len(rewards), 0), 1)
