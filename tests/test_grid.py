@@ -81,11 +81,11 @@ def test_differences_from_the_best_are_paired(results):
     best = finals[np.argmin(np.mean(finals, axis=1))]
     for i, (final, line) in enumerate(zip(finals, results.summary().splitlines()[1:], strict=True)):
         if final.mean() == best.mean():
-            assert line.split()[-2:] == ["0", "-"]
+            assert line.split()[-6:-4] == ["0", "0"]
             continue
         difference, error = table["difference"][i], table["difference_error"][i]
         assert difference / error == pytest.approx(stats.ttest_rel(final, best).statistic)
-        np.testing.assert_allclose(np.array(line.split()[-2:], float), [np.mean(final - best), error], rtol=0.05)
+        np.testing.assert_allclose(np.array(line.split()[-6:-4], float), [np.mean(final - best), error], rtol=0.05)
 
 
 def test_a_merged_study_is_the_joint_one(results, tmp_path):
@@ -125,7 +125,7 @@ def test_results_that_are_not_paired_are_not_merged_or_differenced(one, other, o
     with pytest.raises(ValueError, match=f"not paired: they differ in {cause}: 'a' has"):
         first.merge(second)
     listed = Comparison({**first, **second})
-    assert "behind best" not in listed.summary() and np.isnan(listed.table("policy")["difference"]).all()
+    assert "difference" not in listed.summary() and np.isnan(listed.table("policy")["difference"]).all()
     assert len(first.merge(fastcs.compare({"b": Leader(2, 0.5)}, one, **OPTIONS))) == 2
 
 

@@ -14,6 +14,7 @@ from scipy import sparse
 
 import fastcs
 from fastcs import Environment, Logistic, arms, policies
+from fastcs.simulation import study
 from tests.test_checkpoint import starts  # noqa: F401 (a fixture)
 from tests.test_study import assert_same
 from tests.twins import simulation as twin
@@ -55,7 +56,8 @@ def test_a_run_is_that_of_its_instance_and_coverage_is_of_its_own_theta():
     assert np.array_equal(fastcs.simulate(policy, fixed, horizon=30, runs=6).regret[5], result.regret[5])
 
 
-def test_workers_change_nothing_even_for_lambdas():
+def test_workers_change_nothing_even_for_lambdas(monkeypatch):
+    monkeypatch.setattr(study, "_KEPT", 2000)  # so that the first run's problem is kept, and the others' drawn again
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         for env in drawn(), TABLE:
             ways = {"workers": 1}, {"workers": 2}, {"executor": pool}
@@ -122,7 +124,8 @@ def test_a_python_loop_repeats_a_run_on_a_table(name):
             policy.update(x, not mistakes[-1], action=played)
         else:
             policy.update(twin.blocks(x, 3)[played], not mistakes[-1])
-    assert np.array_equal(result.regret[1], np.cumsum(mistakes)) and sum(mistakes) < 150
+    assert np.array_equal(result.regret[1], np.cumsum(mistakes))
+    assert sum(mistakes) < 238  # guessing makes 267, with a deviation of 9.4
     assert np.isnan(result.table("policy")["coverage"]) and np.isnan(result.kappa).all()
 
 

@@ -1,6 +1,7 @@
 """A classification table from a CSV file. Every cell is read as text, so that nothing is guessed about its type."""
 
 import collections
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -42,11 +43,20 @@ def _cells(path: Path, separator: str) -> Any:
         raise ImportError("--table needs polars: pip install 'fastcs-glm[table]'") from None
     if len(separator.encode()) != 1:
         raise ValueError(f"--separator must be one ASCII character or the word tab, not {separator!r}")
+    data = path.read_bytes()
     try:
-        cells = pl.read_csv(path.read_bytes(), has_header=False, infer_schema=False, separator=separator)
+        cells = pl.read_csv(data, has_header=False, infer_schema=False, separator=separator)
     except pl.exceptions.PolarsError as error:
-        raise ValueError(f"cannot read {path} ({str(error).splitlines()[0]}): {_FORM}") from error
+        start, cause = data[:60].decode(errors="replace"), str(error).partition("\n")[0][:200]
+        cause = cause.replace("defined in 'Schema'", "the first line has")
+        raise ValueError(f"cannot read {path}, which starts {start!r} ({cause}): {_FORM}") from error
     return cells.select(pl.all().fill_null("").str.strip_chars())
+
+
+def _folded(label: str) -> str:
+    """Without the differences that are more often slips than meant: capitals, spaces, widths and a full stop."""
+    shown = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", label)))
+    return "".join(shown.casefold().split()).rstrip(".")
 
 
 class _Column:
@@ -54,15 +64,17 @@ class _Column:
         self.path, self.name, self.cells, self.rows = path, name, cells, rows
 
     def numbers(self) -> np.ndarray:
-        values = self.cells.str.to_lowercase().replace(_TRUTH).cast(float, strict=False).to_numpy()
+        values = self.cells.cast(float, strict=False).to_numpy(writable=True)
+        words = np.flatnonzero(np.isnan(values))
+        values[words] = self.cells.gather(words).str.to_lowercase().replace(_TRUTH).cast(float, strict=False).to_numpy()
         self._refuse(~np.isfinite(values), "which is not a number such as 1234.5: correct it, or --drop the column")
         return values
 
     def labels(self) -> Any:
-        folded = self.cells.str.to_lowercase()
+        folded = self.cells.replace({label: _folded(label) for label in self.cells.unique()})
         self._refuse(folded.is_in(_MISSING).to_numpy(), "which stands for a missing label: remove the row, or name it")
         respelt = self.cells.is_first_distinct() & ~folded.is_first_distinct()
-        self._refuse(respelt.to_numpy(), "which an earlier row has with other capitals: spell each label one way")
+        self._refuse(respelt.to_numpy(), "which an earlier row spells almost alike: make them the same, or distinct")
         return self.cells
 
     def _refuse(self, wrong: np.ndarray, why: str) -> None:

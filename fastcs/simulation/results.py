@@ -211,8 +211,8 @@ class Comparison(Mapping[str, Result], Savable):
         Returns
         -------
         str
-            A heading, and a line for each policy. If the results are paired, the last two columns give each policy's
-            mean excess of regret over the best one's, and the standard error of that paired difference.
+            A heading, and a line for each policy. If the results are paired, "difference" is each policy's mean excess
+            of regret over the best one's, and "s.e." is the standard error of that paired difference.
 
         Examples
         --------

@@ -11,6 +11,7 @@ import numba
 import numpy as np
 
 from fastcs import _checks
+from fastcs.arms import Fixed
 from fastcs.arms.base import MAX_ROUNDS
 from fastcs.policies._parts.interpreter import Interpreter
 from fastcs.policies.base import Policy
@@ -23,6 +24,7 @@ from fastcs.simulation.results import Comparison, Result
 from fastcs.simulation.run import Plan, Record
 
 MAX_RUNS = 10**6
+_KEPT = 2**26  # bytes of drawn problems that wait for their runs; the rest are drawn again
 
 
 def simulate(policy: Any, environment: Environment, *, horizon: int, **options: Any) -> Result:
@@ -134,7 +136,7 @@ def compare(
     runs = _checks.count("runs", runs, 1, MAX_RUNS)
     templates = admitted(policies, environment, runs)
     check_size(plan, runs, templates)
-    description = _survey(plan, runs, templates)
+    plans = _survey(plan, runs, templates, description := Description(plan, runs))
     if workers is None:
         parts = [part for policy in templates.values() for part in policy._agent.parts().values()]
         interpreted = environment.arms.interpreted or any(isinstance(part, Interpreter) for part in parts)
@@ -142,7 +144,7 @@ def compare(
     workers = _checks.count("workers", workers)
     store = None if checkpoint is None else Checkpoint(checkpoint, plan, runs, templates)
     jobs = [
-        Job(plan, name, template, index, store.slot(number, index) if store else None)
+        Job(plans[index], name, template, index, store.slot(number, index) if store else None)
         for number, (name, template) in enumerate(templates.items())
         for index in range(runs)
     ]
@@ -161,13 +163,17 @@ def compare(
     return Comparison(results)
 
 
-def _survey(plan: Plan, runs: int, templates: dict[str, Policy]) -> Description:
-    """Draw every run's problem before any is played, so that a bad one costs no work. None is kept."""
-    description, strictest = Description(plan, runs), min(templates, key=lambda name: templates[name]._agent.norm_limit)
+def _survey(plan: Plan, runs: int, templates: dict[str, Policy], description: Description) -> list[Plan]:
+    """Each run's plan. Every problem is drawn before any is played, so that a bad one costs no work."""
+    strictest = min(templates, key=lambda name: templates[name]._agent.norm_limit)
+    plans, room = [plan] * runs, _KEPT
     for run in range(runs if plan.environment._varies else 1):
-        description.add(instance := plan.environment.instance(seed=plan.seed, run=run))
+        description.add(instance := (drawn := plan.of_run(run)).environment)
         check_norms(strictest, templates[strictest], instance.arms, f"arms, in run {run},")
-    return description
+        room -= instance._theta.nbytes + (instance.arms.rows.nbytes if isinstance(instance.arms, Fixed) else 0) + 1000
+        if room > 0:
+            plans[run] = drawn
+    return plans
 
 
 def _gather(jobs: list[Job], runs: int, workers: int, executor: Executor | None, progress: bool) -> dict[str, Any]:

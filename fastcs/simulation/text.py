@@ -11,23 +11,27 @@ from fastcs._io import files
 from fastcs._queries.summary import Summary
 from fastcs.simulation import tidy
 
-_HEADS = "policy", "runs", "rounds", "regret", "std. error", "covered", "radius", "kappa*", "s/run"
-_PAIRED = "behind best", "std. error"
-
 
 def summary(results: tidy.Results) -> Summary:
-    rows = [[*_HEADS, *_PAIRED]]
-    for name, piece in zip(results, tidy.pieces(results, "policy"), strict=True):
-        row = {column: values[0] for column, values in piece.items()}
-        runs, behind = row["runs"], row["difference"]
-        cells = [name, str(runs), f"{row['round']:,}", _figure(row["regret"], 4), _figure(row["standard_error"], 2)]
-        cells.append("-" if np.isnan(row["coverage"]) else f"{round(row['coverage'] * runs)}/{runs}")
-        cells += [_figure(row[column], 3) for column in ("radius", "kappa_star", "seconds")]
-        tied = behind == 0 and not row["difference_error"] > 0
-        rows.append(cells + (["0", "-"] if tied else [_figure(behind, 4), _figure(row["difference_error"], 2)]))
-    if len(results) < 2 or rows[1][len(_HEADS)] == "-":
-        rows = [cells[: len(_HEADS)] for cells in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    table = tidy.table(results, "policy")
+    covered = zip(table["coverage"], table["runs"], strict=True)
+    columns = {
+        "policy": list(results),
+        "runs": list(map(str, table["runs"])),
+        "rounds": [f"{rounds:,}" for rounds in table["round"]],
+        "regret": _figures(table["regret"], 4),
+        "std. error": _figures(table["standard_error"], 2),
+        "difference": _figures(table["difference"], 4),
+        "s.e.": _figures(table["difference_error"], 2),
+        "covered": ["-" if np.isnan(share) else f"{round(share * runs)}/{runs}" for share, runs in covered],
+        "radius": _figures(table["radius"], 3),
+        "kappa*": _figures(table["kappa_star"], 3),
+        "s/run": _figures(table["seconds"], 3),
+    }
+    if len(results) < 2 or np.isnan(table["difference"]).all():
+        del columns["difference"], columns["s.e."]
+    widths = [max(map(len, [head, *cells])) for head, cells in columns.items()]
+    rows = list(columns), *zip(*columns.values(), strict=True)
     lines = ("  ".join([cells[0].ljust(widths[0]), *map(str.rjust, cells[1:], widths[1:])]) for cells in rows)
     return Summary("\n".join(lines))
 
@@ -49,8 +53,12 @@ def _inert(cell: Any) -> Any:
     return "'" * cell.lstrip().startswith(tuple("=+-@")) + cell if isinstance(cell, str) else cell
 
 
+def _figures(values: np.ndarray, digits: int) -> list[str]:
+    return [_figure(value, digits) for value in values]
+
+
 def _figure(value: float, digits: int) -> str:
     """At least `digits` significant digits, with no exponent for everyday sizes."""
-    if np.isnan(value):
-        return "-"
+    if np.isnan(value) or not value:
+        return "-" if value else "0"
     return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e9 else f"{value:#.{digits}g}".rstrip(".")

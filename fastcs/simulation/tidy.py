@@ -22,6 +22,8 @@ def pieces(results: Results, per: str) -> Iterator[Table]:
     """The table, some rows at a time. The settings come last, so that no other column moves."""
     if per not in _FIGURES:
         raise ValueError(f"per must be one of {', '.join(map(repr, _FIGURES))}, not {per!r}")
+    if not results:
+        raise ValueError("there are no results to show")
     keys = dict.fromkeys(key for result in results.values() for key in result.settings)
     settings = {key: _column([result.settings.get(key) for result in results.values()]) for key in keys}
     best = _best(results)
@@ -49,7 +51,7 @@ def _best(results: Results) -> np.ndarray | None:
     """The final regrets of the policy whose mean is least, if the results are paired."""
     if why_unpaired({name: result.study for name, result in results.items()}):
         return None
-    return min((result.regret[:, -1] for result in results.values()), key=np.mean, default=None)
+    return min((result.regret[:, -1] for result in results.values()), key=np.mean)
 
 
 def _column(cells: list[Any]) -> np.ndarray:

@@ -4,7 +4,11 @@ import math
 
 import numpy as np
 
-_BETS = 40  # the j-th is 2^-j, with the share 1 / (j (j + 1)) of delta
+_J, _POWERS = np.arange(1, 41), np.arange(2, 60)
+_BETS, _COSTS = 0.5**_J, np.log(_J * (_J + 1))  # the j-th has the share 1 / (j (j + 1)) of delta
+_PSI = np.sum(
+    np.exp2(-np.minimum(np.outer(_J, _POWERS), 500)) / _POWERS, axis=1
+)  # -log(1 - bet) - bet, without the cancellation
 
 
 def lower_bounds(
@@ -31,8 +35,6 @@ def exceeds_one(weights: np.ndarray, delta: float) -> bool:
 
 def _margin(squares: np.ndarray, delta: float) -> np.ndarray:
     least = np.full(np.shape(squares), np.inf)
-    for j in range(1, _BETS + 1):
-        bet = 2.0**-j
-        psi = sum(bet**k / k for k in range(2, 60))  # -log(1 - bet) - bet, without the cancellation
-        least = np.minimum(least, (math.log(j * (j + 1)) - math.log(delta) + psi * squares) / bet)
+    for bet, cost, psi in zip(_BETS, _COSTS - math.log(delta), _PSI, strict=True):
+        least = np.minimum(least, (cost + psi * squares) / bet)
     return least

@@ -12,6 +12,11 @@ from fastcs.simulation.offline.log import Log
 class Replay:
     """A policy's mean reward on a log, as `replay` returns it.
 
+    Parameters
+    ----------
+    log, rewards, choices, learned, bounds, delta
+        What `replay` read and found. Only `replay` makes one.
+
     Attributes
     ----------
     estimate : float
@@ -26,8 +31,6 @@ class Replay:
         Those of them that it learned from. The estimate is of a run of this many rounds.
     choices : (rows,) array
         The arm that the policy chose in each row.
-    rewards, bounds, delta, log
-        The logged rewards, their range and delta. The rest of the log is not kept.
 
     Examples
     --------
@@ -48,7 +51,7 @@ class Replay:
     ) -> None:
         matches = choices == log.choices
         self.rows, self.matched, self.learned, self.choices = len(choices), int(matches.sum()), learned, choices
-        self.rewards, self.bounds, self.delta = rewards.copy(), bounds, delta
+        self._rewards, self._bounds, self._delta = rewards.copy(), bounds, delta
         with np.errstate(over="ignore"):
             self._weights = matches / log.propensities
         self._largest = float(log.counts[0]) if log.uniform else None
@@ -76,19 +79,19 @@ class Replay:
         >>> value.track(every=100)[0].shape
         (10,)
         """
-        every, (least, most) = _checks.count("every", every), self.bounds
+        every, (least, most) = _checks.count("every", every), self._bounds
         looks, span = np.arange(every, self.rows + 1, every), most - least
         if not 0 < span < math.inf:
             return np.full(len(looks), least), np.full(len(looks), most)
         above, below = (
-            lower_bounds(distances / span, self._weights, self._largest, self.delta / 2, looks)
-            for distances in (self.rewards - least, most - self.rewards)
+            lower_bounds(distances / span, self._weights, self._largest, self._delta / 2, looks)
+            for distances in (self._rewards - least, most - self._rewards)
         )
         return least + span * above, most - span * below
 
     def __repr__(self) -> str:
         low, high = self.interval
-        interval = f"{100 * (1 - self.delta):.10g}% interval {low:.4g} to {high:.4g}"
+        interval = f"{100 * (1 - self._delta):.10g}% interval {low:.4g} to {high:.4g}"
         interval += "" if math.isfinite(high - low) else " (a finite one needs bounds=)"
         counts = f"{self.rows:,} rows, {self.matched:,} matched, {self.learned:,} learned from"
         return f"mean reward {self.estimate:.4g}, {interval}\n{counts}"
