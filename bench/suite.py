@@ -12,8 +12,9 @@ import numpy as np
 
 from bench.problems import ARMS, FAMILIES, REWARDS, uniform
 from fastcs import Environment, arms
-from fastcs._math import random
-from fastcs._numba import Matrix, method
+from fastcs._math.linalg import combine, dot
+from fastcs._math.random import Random, normals
+from fastcs._numba import Vector, method
 from fastcs._numba.lanes import zeros
 from fastcs.arms.base import Source
 from fastcs.components.agent import Agent, offer
@@ -47,9 +48,9 @@ def adverts(dim):
     return Drawn(_Adverts, ARMS, dim - 1)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class Drawn(arms.ArmSet):
-    """Arms made of uniform points of a ball. They cost as little as `Fresh` ones."""
+    """Arms made of uniform points of a ball of this `width`. They are compiled, to add little to a run's time."""
 
     kind: type
     count: int
@@ -57,40 +58,44 @@ class Drawn(arms.ArmSet):
 
     def source(self, seed):
         source = self.kind()
-        source.count, source.rng, source.points = self.count, random.Random(seed), zeros(self.width, self.count)
+        source.count, source.width = self.count, self.width
+        source.rng, source.point = Random(seed), zeros(self.width + 2)
         return source
 
 
 class _Points(Source):
     count: int
-    rng: random.Random
-    points: Matrix
+    width: int
+    rng: Random
+    point: Vector
 
     @method
-    def draw(self, agent: Agent, round: int) -> None:
-        offer(agent, self.count)
-        self.rng.counter = round * self.count * 2 * agent.dim
-        random.ball(self.rng, self.points, self.count)
+    def draw(self, round: int, arm: int) -> None:
+        """A uniform point of a sphere, less two coordinates, is uniform in the ball."""
+        self.rng.counter = (round * self.count + arm) * len(self.point)
+        normals(self.rng, self.point, self.width + 2)
+        combine(self.point, 1 / math.sqrt(dot(self.point, self.point)), self.point, 0.0, self.point)
 
 
 class _Blocks(_Points):
     @method
     def fill(self, agent: Agent, round: int) -> None:
-        self.draw(agent, round)
-        width = len(self.points)
+        offer(agent, self.count)
+        self.draw(round, 0)
         for j in range(agent.dim):
             for i in range(self.count):
-                agent.columns[j, i] = self.points[j % width, 0] if j // width == i else 0.0
+                agent.columns[j, i] = self.point[j % self.width] if j // self.width == i else 0.0
 
 
 class _Adverts(_Points):
     @method
     def fill(self, agent: Agent, round: int) -> None:
-        self.draw(agent, round)
-        columns, points = agent.columns, self.points
-        for j in range(agent.dim):
-            for i in range(self.count):
-                columns[j, i] = math.sqrt(0.5) * (points[j - 1, i] if j else 1.0)
+        offer(agent, self.count)
+        columns, point = agent.columns, self.point
+        for i in range(self.count):
+            self.draw(round, i)
+            for j in range(agent.dim):
+                columns[j, i] = math.sqrt(0.5) * (point[j - 1] if j else 1.0)
 
 
 def direction(rng: np.random.Generator, shape: Any) -> np.ndarray:

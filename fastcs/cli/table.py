@@ -74,7 +74,9 @@ class _Column:
         folded = self.cells.replace({label: _folded(label) for label in self.cells.unique()})
         self._refuse(folded.is_in(_MISSING).to_numpy(), "which stands for a missing label: remove the row, or name it")
         respelt = self.cells.is_first_distinct() & ~folded.is_first_distinct()
-        self._refuse(respelt.to_numpy(), "which an earlier row spells almost alike: make them the same, or distinct")
+        if respelt.any():
+            earlier = self.cells.filter(folded == folded.filter(respelt)[0])[0]
+            self._refuse(respelt.to_numpy(), f"and above it the almost alike {earlier!r}: correct or rename one")
         return self.cells
 
     def _refuse(self, wrong: np.ndarray, why: str) -> None:

@@ -37,10 +37,10 @@ def plain(text: Any) -> str:
 
 def add_legend(ax: "Axes", handles: Mapping[Any, Any], place: Any = "best") -> None:
     if named := {plain(name): handle for name, handle in handles.items() if name != ""}:
-        style = {"fontsize": "small", "edgecolor": "none", "framealpha": 0.85, "handlelength": 2.6}
+        style: dict[str, Any] = {"fontsize": "small", "edgecolor": "none", "framealpha": 0.85, "handlelength": 2.6}
         if len(named) > 4 and cast(Any, ax.figure).get_constrained_layout():  # inside, so many would hide a curve
             place, style["bbox_to_anchor"] = "upper left", (1, 1)
-            style["fontsize"] = "small" if len(named) <= 16 else "xx-small"
+            style |= {"fontsize": "xx-small", "ncols": 1 + (len(named) > 26)} if len(named) > 16 else {}
         legend = ax.legend(named.values(), ["label"] * len(named), loc=place, **style)
         for text, name in zip(legend.get_texts(), named, strict=True):
             text.set_text(name)  # passed as a label, a name that starts with an underscore would be dropped

@@ -75,6 +75,7 @@ def _check_table(name: str, policy: Policy, table: Labelled) -> None:
             f"{name} has dim={policy.dim}, but the table needs dim={width} within PerAction(..., actions={actions}), "
             f"or dim={width * actions} for one model of all {actions} labels"
         )
+    _checks.fits(f"{actions} arms of dim={policy.dim}", 8.0 * actions * policy.dim)
 
 
 def check_size(plan: Plan, runs: int, templates: dict[str, Policy]) -> None:
