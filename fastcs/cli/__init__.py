@@ -15,7 +15,7 @@ from fastcs.cli.problem import environment_of
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = parser().parse_args(arguments)
+    options = parser(fastcs.__version__).parse_args(arguments)
     try:
         if options.command == "compile":
             fastcs.precompile(progress=sys.stderr.isatty())

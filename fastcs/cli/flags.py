@@ -5,7 +5,6 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
-import fastcs
 from fastcs import arms
 from fastcs.cli.field import POLICIES
 from fastcs.cli.problem import FAMILIES
@@ -13,9 +12,9 @@ from fastcs.cli.problem import FAMILIES
 _INFINITE = {"ball": arms.Ball(), "sphere": arms.Sphere()}
 
 
-def parser() -> argparse.ArgumentParser:
+def parser(version: str) -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(prog="fastcs", description="Simulate bandits over generalised linear models.")
-    top.add_argument("--version", action="version", version=f"fastcs {fastcs.__version__}")
+    top.add_argument("--version", action="version", version=f"fastcs {version}")
     commands = top.add_subparsers(dest="command", required=True)
     for command, summary, usual, on_a_table, runs in (
         ("simulate", "play one policy", "OFULog+", "BayesUCB", 1),
