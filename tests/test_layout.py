@@ -13,7 +13,7 @@ from fastcs import _sources
 
 PACKAGE = Path(fastcs.__file__).parent
 LAYERS = [
-    "__main__ cli _outputs",
+    "__main__ cli",
     "__init__ compilation plot jit kernels",
     "simulation",
     "policies",
