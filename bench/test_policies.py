@@ -52,6 +52,17 @@ def test_policy(case, key):
     case.play(f"{name}, d = {dim}", policy, environment, horizon, ARMS, TARGETS.get(key), growth)
 
 
+@pytest.mark.parametrize("dim", [30, 50])
+@pytest.mark.parametrize("name", ["default", "OFULogPlus", "Guarded", "Thompson", "Uniform"])
+def test_many_columns(case, name, dim):
+    """Over these rounds the set stays wide, so exact optimism reads the rows in each."""
+    policy, horizon, played = problems.policy(name, dim), case.size(10**4), []
+    environment = problems.environment(policy.family, dim)
+    fastcs.simulate(policy, environment, horizon=100, workers=1)
+    spent = case.time(lambda: played.append(fastcs.simulate(policy, environment, horizon=horizon, workers=1)), 1)
+    case.report(f"{name}, d = {dim}, {horizon:,} rounds", spent, "s", f"regret {figure(played[0].regret[0, -1])}")
+
+
 def test_published_method(case):
     """SLSQP for each arm in each round, on the same arms, at the dimension of the authors' experiment."""
     dim, horizon = 2, case.size(2000)

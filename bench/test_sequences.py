@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from bench import problems
 from bench.conftest import LONGEST
 from bench.timing import duration, normal_seconds, seconds, trace
-from fastcs import ConfidenceSequence, Gaussian, Logistic, Poisson, rules
+from fastcs import ConfidenceSequence, Gaussian, Logistic, Multinomial, Poisson, rules
 
 DIM = 5
 FAMILIES = {"logistic": Logistic(), "poisson": Poisson(), "gaussian": Gaussian(), "known-sigma": Gaussian(1.0)}
@@ -61,6 +61,37 @@ def test_track(case, name, target):
     detail = f"{duration(ours.cost)} a row over {ours.rounds:,}; savvi's update and infer {duration(theirs)}"
     case.report(f"track, {name}", theirs / ours.cost, "x faster", detail, least=target, verdict=verdict)
     case.growth(f"track, {name}", ours)
+
+
+@pytest.mark.parametrize("name", ["d20", "d50", "rare", "classes"])
+def test_track_one_coefficient(case, name):
+    """The cost of a look after every row, over the 2000 rows that follow 10^4 and 2 x 10^5."""
+    family, dim = Multinomial(6) if name == "classes" else Logistic(), {"d20": 20, "d50": 50}.get(name, DIM)
+    looks, direction = case.size(2000), np.eye(family.logits * dim)[0].reshape(family.shape(dim))
+
+    def look(count):
+        (X, y), cs = problems.rows(family, count + looks, dim), ConfidenceSequence(family, dim=dim)
+        if name == "rare":
+            X[:, 0] = np.arange(len(X)) % 10**4 == 0
+        cs.update(X[: count - 1], y[: count - 1])
+        cs.track(X[count - 1], y[count - 1], direction)
+        return seconds(lambda: cs.track(X[count:], y[count:], direction)) / looks
+
+    early, late = case.run(lambda: [look(case.size(count)) for count in (10**4, 2 * 10**5)])
+    detail = f"a look takes {duration(early)} at 10^4 rows, and {duration(late)} at 2 x 10^5"
+    case.report(f"track one coefficient, {name}: growth", late / early, "x", detail, most=2)
+
+
+@pytest.mark.parametrize("dim", [50, 100, 200])
+def test_summary(case, dim):
+    X, y = problems.rows(Logistic(), case.size(10**4), dim)
+
+    def work():
+        cs = ConfidenceSequence(Logistic(), dim=dim)
+        cs.update(X, y)
+        cs.summary()
+
+    case.report(f"update and summary, {len(X):,} x {dim}", case.time(work, 2), "s")
 
 
 @pytest.mark.parametrize("name", ["gaussian", "known-sigma"])
