@@ -9,6 +9,8 @@ from fastcs._numba import Matrix, Schema, State, Vector, inline, kernel, method
 from fastcs._numba.bits import hashed
 from fastcs._numba.lanes import WIDTH, Lanes, first, iota, load, maximum, minimum, splat, sqrt, store, where
 
+_RUN = 16  # numbers that are sorted by insertion; a power of two
+
 
 class Random(State):
     """A stream of random numbers. Its methods are named after those of NumPy's `Generator`.
@@ -80,6 +82,23 @@ def normals(rng: Random, out: Vector, size: int) -> None:
 
 
 @kernel
+def _merge_runs(out: Matrix, count: int, s: int) -> None:
+    """Sort the first entries of each of the columns from s on, given sorted runs, by Batcher's odd-even merges."""
+    run = _RUN
+    while run < count:
+        gap = run
+        while gap:
+            for start in range(gap & (run - 1), count - gap, 2 * gap):
+                if start ^ (start + gap) < 2 * run:  # both lie in one pair of runs
+                    for i in range(start, min(start + gap, count - gap)):
+                        a, b = load(out, i, s), load(out, i + gap, s)
+                        store(out, i, s, minimum(a, b))
+                        store(out, i + gap, s, maximum(a, b))
+            gap //= 2
+        run *= 2
+
+
+@kernel
 def ball(rng: Random, out: Matrix, count: int) -> None:
     """Fill at least `count` columns with independent uniform points of the unit ball, taking no logarithm.
 
@@ -90,13 +109,16 @@ def ball(rng: Random, out: Matrix, count: int) -> None:
     dim = len(out)
     pairs, odd = dim // 2, dim % 2
     for s in range(0, count, WIDTH):
-        for i in range(dim if odd else pairs):  # an insertion sort that keeps the least pairs + odd
-            u = uniforms(rng)
-            for j in range(min(i, pairs + odd)):
+        drawn = dim if odd else pairs
+        for i in range(drawn):  # an insertion sort of each run, which keeps its least pairs + odd in order
+            u, start = uniforms(rng), i & -_RUN
+            for j in range(start, min(i, start + pairs + odd)):
                 held = load(out, j, s)
                 store(out, j, s, minimum(held, u))
                 u = maximum(held, u)
             store(out, i, s, u)
+        if drawn > _RUN:
+            _merge_runs(out, drawn, s)
         scale = splat(1.0)
         if odd:
             median = load(out, pairs, s)
