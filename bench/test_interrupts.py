@@ -43,7 +43,10 @@ def classes(size):
 
 
 def factorisation(size):
-    return sequence(Logistic(), 10, size(3000), 5.0).interval
+    """More rows than half the columns, so that the problem keeps all its dimensions."""
+    cs = ConfidenceSequence(Logistic(), dim=size(4096), norm_bound=5.0, rule=fastcs.rules.OFUGLB())
+    cs.update(*table(size(2100), size(4096)))
+    return cs.interval
 
 
 def cut_ellipsoid(size):

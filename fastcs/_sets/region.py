@@ -2,7 +2,7 @@
 
 import math
 
-from fastcs._numba import Matrix, State, Vector, method
+from fastcs._numba import Matrix, State, Vector, inline, method
 from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import row, zeros
 from fastcs.components.learner import take
@@ -70,8 +70,7 @@ class Region(State):
 
     @method
     def intervals(self, directions: Matrix, tol: float, low: Vector, high: Vector) -> None:
-        for i in range(len(directions)):
-            low[i], high[i] = 0.0 - self.bound(row(directions, i), -1.0, tol), self.bound(row(directions, i), 1.0, tol)
+        each_interval(self, directions, tol, low, high)
 
     @method
     def track(
@@ -86,3 +85,11 @@ class Region(State):
             self.intervals(directions, tol, row(low, look), row(high, look))
             contradicted |= self.contradicted
         return contradicted
+
+
+@inline
+def each_interval(region: Region, directions: Matrix, tol: float, low: Vector, high: Vector) -> None:
+    """`intervals`, one bound at a time."""
+    for i in range(len(directions)):
+        x = row(directions, i)
+        low[i], high[i] = 0.0 - region.bound(x, -1.0, tol), region.bound(x, 1.0, tol)

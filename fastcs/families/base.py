@@ -10,7 +10,7 @@ import numpy as np
 from fastcs._loss.history import LikelihoodStream
 from fastcs._math.tolerances import LARGEST_ENTRY, LARGEST_OFFSET
 from fastcs._saving.objects import Portable
-from fastcs._sets.likelihood import LikelihoodRegion
+from fastcs._sets.reduced import likelihood_region
 from fastcs._sets.region import Region
 from fastcs.components.learner import Learner
 from fastcs.components.lipschitz import Lipschitz
@@ -122,7 +122,7 @@ class Family(Portable, ABC):
 
     def _confidence_set(self, threshold: Threshold, dim: int) -> ConfidenceSet:
         stream = LikelihoodStream(self.loss(), threshold, dim, self.outcomes)
-        return stream, functools.partial(LikelihoodRegion, stream)
+        return stream, functools.partial(likelihood_region, stream)
 
     def _overdispersion(self, region: Any, spare: int) -> str | None:
         """A message, if the residuals of a fitted region, with `spare` degrees of freedom, are clearly too large."""

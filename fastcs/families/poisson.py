@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastcs import _checks
+from fastcs._loss.history import LikelihoodStream
 from fastcs._math.elementary import exp, expm1, log
 from fastcs._math.linalg import combine, copy, dot
 from fastcs._math.tolerances import LARGEST_ENTRY
 from fastcs._numba import Matrix, Schema, Vector, kernel, method
 from fastcs._numba.lanes import WIDTH, load, minimum, row, store, where, zeros
-from fastcs._sets.likelihood import LikelihoodRegion
+from fastcs._sets.region import Region
 from fastcs.components.lipschitz import Lipschitz
 from fastcs.components.loss import Loss, Sampler
 from fastcs.components.observation import Observation
@@ -86,8 +87,9 @@ class Poisson(Family):
         state.log_means, state.moment, state.weight = -math.inf, zeros(dim), 1 / self.phi
         return state
 
-    def _overdispersion(self, region: LikelihoodRegion, spare: int) -> str | None:
-        X, y, counts = (history := region.span.history).rows()
+    def _overdispersion(self, region: Region, spare: int) -> str | None:
+        assert isinstance(region.stream, LikelihoodStream)
+        X, y, counts = (history := region.stream.history).rows()
         if counts.sum() != history.n:  # a stored row no longer tells a weight from repeats
             return None
         logits = np.clip(X @ region.estimate[: X.shape[1]] + np.resize(history.stored_offsets(), len(X)), -200, 200)
@@ -104,7 +106,7 @@ class Poisson(Family):
             )
         return None
 
-    def _noise(self, region: LikelihoodRegion) -> float:
+    def _noise(self, region: Region) -> float:
         return math.sqrt(region.stream.travel) / 2
 
 

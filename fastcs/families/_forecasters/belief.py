@@ -3,6 +3,7 @@
 import math
 
 from fastcs._math.linalg import apply, combine, dot
+from fastcs._math.linalg import project as project_columns
 from fastcs._math.regression import RunningFit
 from fastcs._numba import Matrix, Schema, Tensor, Vector, inline, method
 from fastcs._numba.lanes import row, zeros
@@ -16,9 +17,11 @@ class Beliefs(RunningFit):
     means: Matrix
     roots: Tensor
     whitened: Vector  # root^T x, for the last x projected
+    width: int  # whole lanes; the roots' later columns are all 0, as they are while a flat prior has seen few rows
 
     def __init__(self, count: int, size: int) -> None:
         self.means, self.roots, self.whitened = zeros(count, size), zeros(count, size, size), zeros(size)
+        self.width = len(self.whitened)
 
     def schema(self) -> Schema:
         size = self.roots.shape[1]
@@ -33,7 +36,7 @@ class Beliefs(RunningFit):
 @inline
 def project(beliefs: Beliefs, b: int, x: Vector) -> tuple[float, float]:
     """The mean and variance of x.theta."""
-    apply(beliefs.whitened, row(beliefs.roots, b), x)
+    project_columns(beliefs.whitened, row(beliefs.roots, b), x, 0, beliefs.roots.shape[1], beliefs.width)
     return dot(row(beliefs.means, b), x), dot(beliefs.whitened, beliefs.whitened)
 
 
@@ -42,9 +45,9 @@ def revise(beliefs: Beliefs, b: int, variance: float, shift: float, ratio: float
     """After `project`, add `shift` to the mean of x.theta and multiply its variance by `ratio` (Potter's update)."""
     if variance > 1e-200:
         mean, root, whitened = row(beliefs.means, b), row(beliefs.roots, b), beliefs.whitened
-        inverse, shrink = 1 / variance, math.sqrt(max(ratio, _LEAST_RATIO)) - 1
+        inverse, shrink, width = 1 / variance, math.sqrt(max(ratio, _LEAST_RATIO)) - 1, beliefs.width
         for i in range(len(root)):
-            line = row(root, i)
+            line = row(root, i)[:width]
             gain = dot(line, whitened) * inverse
             mean[i] += gain * shift
             combine(line, 1.0, line, gain * shrink, whitened)

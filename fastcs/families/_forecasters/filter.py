@@ -15,7 +15,7 @@ from fastcs._math.linalg import combine, copy, dot, fill
 from fastcs._math.sums import Sum, add, value
 from fastcs._math.triangular import insert, unwhiten, whiten
 from fastcs._numba import Matrix, Schema, Vector, inline, kernel, method
-from fastcs._numba.lanes import row, zeros
+from fastcs._numba.lanes import WIDTH, row, zeros
 from fastcs.components.observation import Observation
 from fastcs.components.threshold import Threshold
 from fastcs.families._forecasters.belief import Beliefs, project, revise
@@ -110,6 +110,7 @@ def _extend_prior(state: Filter, x: Vector, centre: float) -> None:
     insert(pseudo, u)
     for j in range(dim):
         rank += pseudo[j, j] != 0.0
+    beliefs.width = (max((state.logits - 1) * dim + rank, 1) + WIDTH - 1) & -WIDTH
     whiten(u, pseudo, x)
     unwhiten(u, pseudo, u)  # for a new direction, x.u = 1 while u is orthogonal to every earlier row
     for k in range(state.logits):
@@ -123,7 +124,7 @@ def _extend_prior(state: Filter, x: Vector, centre: float) -> None:
                 revise(beliefs, b, v, (centre - m) * (v / (v + spread**2)), spread**2 / (v + spread**2))
                 continue
             for j in range(dim):  # the limit of that update from a flat prior along u; it takes up a column of the root
-                line = row(beliefs.roots, b, k * dim + j)
+                line = row(beliefs.roots, b, k * dim + j)[: beliefs.width]
                 beliefs.means[b, k * dim + j] += u[j] * (centre - m)
                 combine(line, 1.0, line, -u[j], beliefs.whitened)
                 line[k * dim + state.rank] = u[j] * spread
