@@ -81,6 +81,8 @@ def test_products(size):
     np.testing.assert_allclose(out, pad(a @ A))
     linalg.add_outer(updated := matrix(A), 0.3, pad(a))
     np.testing.assert_allclose(updated, matrix(A + 0.3 * np.outer(a, a)))
+    linalg.add_multiple(longer := pad(np.ones(size + 8)), 0.3, pad(a))
+    np.testing.assert_allclose(longer[: size + 8], 1 + 0.3 * np.pad(a, (0, 8)))
     U, V = rng.normal(size=(2, size, 32))
     for lower, keep in (False, np.asarray), (True, np.tril):
         linalg.add_products(C := zeros(size + 1, size) + 1, U, size, V, size, 24, lower)
@@ -102,7 +104,7 @@ def test_inverse_of_a_badly_scaled_matrix(size):
     assert not linalg.invert(root, matrix(-A), 0.0, pad(scales))
 
 
-@pytest.mark.parametrize("size", [1, 7, 8, 9, 10, 11, 12, 63, 64, 65, 70, 131])
+@pytest.mark.parametrize("size", [1, 7, 8, 9, 14, 15, 16, 17, 18, 63, 64, 65, 70, 131])
 def test_factors_against_lapack(size):
     """The sizes fall on each side of a lane, a tile and a panel. Earlier contents and A's padding must not matter."""
     rng = np.random.default_rng(size)

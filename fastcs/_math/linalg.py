@@ -83,6 +83,13 @@ def combine(out: Vector, s: float, a: Vector, t: float, b: Vector) -> None:
 
 
 @inline
+def add_multiple(out: Vector, t: float, a: Vector) -> None:
+    """out += t a, for an `a` that may be shorter."""
+    for j in range(0, len(a), WIDTH):
+        store(out, j, load(out, j) + t * load(a, j))
+
+
+@inline
 def add_weighted(out: Vector, a: Vector, t: float, metric: Vector, b: Vector) -> None:
     """out = a + t metric b: the gradient a, with that of a ridge t at the point b."""
     for j in range(0, len(out), WIDTH):
@@ -129,7 +136,7 @@ def invert(root: Tensor, A: Matrix, shift: float, diagonal: Vector) -> bool:
     a pivot is clearly negative.
     """
     C, R, size = row(root, 0), row(root, 1), root.shape[1]
-    if size <= WIDTH:
+    if size <= 2 * WIDTH:  # tiles would cost more than they save
         return _invert_narrow(C, R, A, shift, diagonal)
     definite, work = factorise(R, C, A, shift, diagonal, _LEAST_PIVOT), 0
     for first in range(0, size, WIDTH):
@@ -142,20 +149,30 @@ def invert(root: Tensor, A: Matrix, shift: float, diagonal: Vector) -> bool:
 
 @inline
 def _invert_narrow(C: Matrix, transpose: Matrix, A: Matrix, shift: float, diagonal: Vector) -> bool:
-    """Where a row is one lane, tiles would double the time. The left of each row holds what I has become in [M, I]."""
+    """Elimination on [M, I] in place, with the left of each row holding what I has become. Rows are two lanes at most."""
     size, definite = len(C), True
-    for i in range(size):
-        store(C, i, 0, raised(A, shift, diagonal, size, i, 0))
+    for j in range(0, size, WIDTH):
+        for i in range(size):
+            store(C, i, j, raised(A, shift, diagonal, size, i, j))
     for k in range(size):
         square, positive = mended(C[k, k], abs(A[k, k]) + shift * diagonal[k], _LEAST_PIVOT)
-        inverse, place, definite = 1 / square, iota() - k, definite & positive
-        pivot_row = where(abs(place) < 0.5, 1.0, load(C, k, 0))
-        for i in range(k + 1, size):
-            store(C, i, 0, where(abs(place) < 0.5, 0.0, load(C, i, 0)) - (C[i, k] * inverse) * pivot_row)
-        store(C, k, 0, where(place < 0.5, math.sqrt(inverse) * pivot_row, 0.0))
+        inverse, definite = 1 / square, definite & positive
+        if size > WIDTH:  # column k's own lanes go last
+            _pivot(C, k, ~k & WIDTH, inverse)
+        _pivot(C, k, k & WIDTH, inverse)
         for j in range(k + 1):
-            transpose[j, k] = C[k, j]
+            transpose[np.uint64(j), np.uint64(k)] = C[np.uint64(k), np.uint64(j)]
     return definite
+
+
+@inline
+def _pivot(C: Matrix, k: int, j: int, inverse: float) -> None:
+    """Take row k out of the later rows, in the columns from j on."""
+    place = iota() + (j - k)
+    pivot_row = where(abs(place) < 0.5, 1.0, load(C, k, j))
+    for i in range(k + 1, len(C)):
+        store(C, i, j, where(abs(place) < 0.5, 0.0, load(C, i, j)) - (row(C, i)[np.uint64(k)] * inverse) * pivot_row)
+    store(C, k, j, where(place < 0.5, math.sqrt(inverse) * pivot_row, 0.0))
 
 
 @inline

@@ -2,7 +2,7 @@
 
 import math
 
-from fastcs._math.linalg import apply, combine, dot
+from fastcs._math.linalg import add_multiple, apply, dot
 from fastcs._math.linalg import project as project_columns
 from fastcs._math.regression import RunningFit
 from fastcs._numba import Matrix, Schema, Tensor, Vector, inline, method
@@ -44,10 +44,9 @@ def project(beliefs: Beliefs, b: int, x: Vector) -> tuple[float, float]:
 def revise(beliefs: Beliefs, b: int, variance: float, shift: float, ratio: float) -> None:
     """After `project`, add `shift` to the mean of x.theta and multiply its variance by `ratio` (Potter's update)."""
     if variance > 1e-200:
-        mean, root, whitened = row(beliefs.means, b), row(beliefs.roots, b), beliefs.whitened
-        inverse, shrink, width = 1 / variance, math.sqrt(max(ratio, _LEAST_RATIO)) - 1, beliefs.width
+        mean, root, whitened = row(beliefs.means, b), row(beliefs.roots, b), beliefs.whitened[: beliefs.width]
+        inverse, shrink = 1 / variance, math.sqrt(max(ratio, _LEAST_RATIO)) - 1
         for i in range(len(root)):
-            line = row(root, i)[:width]
-            gain = dot(line, whitened) * inverse
+            gain = dot(whitened, row(root, i)) * inverse
             mean[i] += gain * shift
-            combine(line, 1.0, line, gain * shrink, whitened)
+            add_multiple(row(root, i), gain * shrink, whitened)

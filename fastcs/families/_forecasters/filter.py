@@ -11,7 +11,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from fastcs._math.linalg import combine, copy, dot, fill
+from fastcs._math.linalg import add_multiple, copy, dot, fill
 from fastcs._math.sums import Sum, add, value
 from fastcs._math.triangular import insert, unwhiten, whiten
 from fastcs._numba import Matrix, Schema, Vector, inline, kernel, method
@@ -124,8 +124,8 @@ def _extend_prior(state: Filter, x: Vector, centre: float) -> None:
                 revise(beliefs, b, v, (centre - m) * (v / (v + spread**2)), spread**2 / (v + spread**2))
                 continue
             for j in range(dim):  # the limit of that update from a flat prior along u; it takes up a column of the root
-                line = row(beliefs.roots, b, k * dim + j)[: beliefs.width]
+                line = row(beliefs.roots, b, k * dim + j)
                 beliefs.means[b, k * dim + j] += u[j] * (centre - m)
-                combine(line, 1.0, line, -u[j], beliefs.whitened)
+                add_multiple(line, -u[j], beliefs.whitened[: beliefs.width])
                 line[k * dim + state.rank] = u[j] * spread
     state.rank = rank
