@@ -50,10 +50,10 @@ class OrthonormalSpan(Span):
     history: History
     seen: int
     basis: Matrix  # B, with room for a row for each stored one
-    parts: Vector
+    coefficients: Vector
 
     def __init__(self, history: History, room: int) -> None:
-        self.history, self.basis, self.parts = history, zeros(room, history.dim), zeros(room)
+        self.history, self.basis, self.coefficients = history, zeros(room, history.dim), zeros(room)
 
     @method
     def update(self) -> None:
@@ -61,7 +61,7 @@ class OrthonormalSpan(Span):
         for i in range(self.seen, history.size):
             work, x = poll(work + 8 * self.basis.size), row(self.basis, self.rank)
             gather(x, row(history.blocks, i // BLOCK), history.dim, i % BLOCK)
-            self.rank, self.seen = self.rank + (split(self.parts, self.basis, self.rank, x) > 0), i + 1
+            self.rank, self.seen = self.rank + (split(self.coefficients, self.basis, self.rank, x) > 0), i + 1
 
     @method
     def reset(self) -> None:

@@ -149,7 +149,7 @@ def invert(root: Tensor, A: Matrix, shift: float, diagonal: Vector) -> bool:
 
 @inline
 def _invert_narrow(C: Matrix, transpose: Matrix, A: Matrix, shift: float, diagonal: Vector) -> bool:
-    """Elimination on [M, I] in place, with the left of each row holding what I has become. Rows are two lanes at most."""
+    """Elimination on [M, I] in place, for up to two lanes. The left of each row holds what I has become."""
     size, definite = len(C), True
     for j in range(0, size, WIDTH):
         for i in range(size):

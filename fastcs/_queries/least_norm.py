@@ -23,14 +23,14 @@ class LeastNorm(State):
     basis: Matrix  # after scaling: of that span, or of its complement if that is smaller
     scale: Vector
     entry: Vector
-    parts: Vector
+    coefficients: Vector
     result: Vector
     work: int  # the count for `poll`
 
     def __init__(self, region: Region, logits: int) -> None:
         dim = region.stream.dim
         self.region, self.logits, self.factor, self.basis = region, logits, zeros(dim, dim), zeros(dim // 2 + 1, dim)
-        (self.scale, self.entry, self.parts), self.result = zeros(3, dim), zeros(logits * dim)
+        (self.scale, self.entry, self.coefficients), self.result = zeros(3, dim), zeros(logits * dim)
 
     @method
     def shorten(self, theta: Vector) -> None:
@@ -59,13 +59,13 @@ class LeastNorm(State):
                     x[k] = 1.0
                     for j in range(dim):
                         x[j] *= scale[j]
-                rank += split(self.parts, self.basis, rank, x) > 0
+                rank += split(self.coefficients, self.basis, rank, x) > 0
         for logit in range(self.logits):
             self.work = poll(self.work + 8 * self.basis.size)
             for j in range(dim):
                 entry[j] = scale[j] * theta[logit * dim + j]
-            split(self.parts, self.basis, rank, entry)
-            apply(entry, self.basis[:rank], self.parts)
+            split(self.coefficients, self.basis, rank, entry)
+            apply(entry, self.basis[:rank], self.coefficients)
             for j in range(dim):
                 part = entry[j] / scale[j]
                 self.result[logit * dim + j] = theta[logit * dim + j] - part if null else part

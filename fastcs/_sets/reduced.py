@@ -14,7 +14,7 @@ from fastcs._numba import Matrix, Vector, inline, interpret, method
 from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import row, zeros
 from fastcs._sets.likelihood import LikelihoodRegion
-from fastcs._sets.region import Region, each_interval
+from fastcs._sets.region import Region
 from fastcs.components.observation import Observation
 
 _MANY = 128  # parameters; with fewer, a solve is cheap as it is
@@ -57,21 +57,36 @@ class ReducedRegion(Region):
             self.part, self.phi = LikelihoodRegion(self.reduced), zeros(room)
         self.room = room
 
+    def start_tracking(self, directions: int) -> None:
+        self.whole.start_tracking(directions)
+
     @method
-    def fit(self, confidence: float, tol: float) -> None:
+    def follow(self) -> None:
+        """Bring `part` up to date with the rows."""
         self.wanted = _room(self.record)
         if self.wanted != self.room:
             self.seen = -1
             interpret(self, "make_part")
         if self.room and self.seen != self.record.n:
             _reduce_rows(self)
-        part = self.part
-        part.radius_scale = self.radius_scale
-        part.fit(confidence, tol)
-        self.parameter(self.estimate, part.estimate)
-        self.floor, self.level, self.contradicted = part.floor, part.level, part.contradicted
-        self.separated, self.flat = part.separated, part.flat
-        _take_doubts(self)
+        self.part.radius_scale = self.radius_scale
+
+    @method
+    def fit(self, confidence: float, tol: float) -> None:
+        self.follow()
+        self.part.fit(confidence, tol)
+        _take_fit(self)
+
+    @method
+    def look(self, directions: Matrix, tol: float, low: Vector, high: Vector) -> None:
+        """Only the looks at `whole` can build on one another."""
+        self.follow()
+        if self.room:
+            self.fit(self.stream.confidence, tol)
+            self.intervals(directions, tol, low, high)
+        else:
+            self.whole.look(directions, tol, low, high)
+            _take_fit(self)
 
     @method
     def parameter(self, theta: Vector, point: Vector) -> None:
@@ -102,14 +117,6 @@ class ReducedRegion(Region):
         self.parameter(theta, part.reached)
         _take_doubts(self)
         return _outwards(value, x, theta, self.record.ball) if room and self.record.ball < math.inf else value
-
-    @method
-    def intervals(self, directions: Matrix, tol: float, low: Vector, high: Vector) -> None:
-        if not self.room:
-            self.whole.intervals(directions, tol, low, high)
-            _take_doubts(self)
-            return
-        each_interval(self, directions, tol, low, high)
 
     @method
     def row_span(self, R: Matrix, squares: Vector) -> None:
@@ -160,6 +167,15 @@ def _outwards(value: float, x: Vector, theta: Vector, ball: float) -> float:
     for j in range(len(x)):
         size += abs(x[j] * theta[j])
     return min(value + LAST_DIGITS * size, ball * math.sqrt(dot(x, x)))
+
+
+@inline
+def _take_fit(region: ReducedRegion) -> None:
+    part = region.part
+    region.parameter(region.estimate, part.estimate)
+    region.floor, region.level, region.contradicted = part.floor, part.level, part.contradicted
+    region.separated, region.flat = part.separated, part.flat
+    _take_doubts(region)
 
 
 @inline

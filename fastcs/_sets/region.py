@@ -2,7 +2,7 @@
 
 import math
 
-from fastcs._numba import Matrix, State, Vector, inline, method
+from fastcs._numba import Matrix, State, Vector, method
 from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import row, zeros
 from fastcs.components.learner import take
@@ -70,7 +70,8 @@ class Region(State):
 
     @method
     def intervals(self, directions: Matrix, tol: float, low: Vector, high: Vector) -> None:
-        each_interval(self, directions, tol, low, high)
+        for i in range(len(directions)):
+            low[i], high[i] = 0.0 - self.bound(row(directions, i), -1.0, tol), self.bound(row(directions, i), 1.0, tol)
 
     def start_tracking(self, directions: int) -> None:
         """Call this before a series of calls to `track`, whose looks may then build on one another."""
@@ -92,11 +93,3 @@ class Region(State):
             self.look(directions, tol, row(low, look), row(high, look))
             contradicted |= self.contradicted
         return contradicted
-
-
-@inline
-def each_interval(region: Region, directions: Matrix, tol: float, low: Vector, high: Vector) -> None:
-    """`intervals`, one bound at a time."""
-    for i in range(len(directions)):
-        x = row(directions, i)
-        low[i], high[i] = 0.0 - region.bound(x, -1.0, tol), region.bound(x, 1.0, tol)
