@@ -149,7 +149,8 @@ def _reduce_rows(region: ReducedRegion) -> None:
     record, reduced, history, dim = region.record, region.reduced, region.record.history, region.record.dim
     region.seen = -1
     region.span.update()
-    reduced.reset()
+    if reduced.history.size:
+        reduced.reset()
     region.part.reset()
     for i in range(history.size):
         region.work, (block, s) = poll(region.work + 8 * region.room * dim), divmod(i, BLOCK)
