@@ -11,11 +11,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from fastcs._math.linalg import combine, copy, dot, fill
+from fastcs._math.linalg import add_multiple, copy, dot, fill
 from fastcs._math.sums import Sum, add, value
 from fastcs._math.triangular import insert, unwhiten, whiten
 from fastcs._numba import Matrix, Schema, Vector, inline, kernel, method
-from fastcs._numba.lanes import row, zeros
+from fastcs._numba.lanes import WIDTH, row, zeros
 from fastcs.components.observation import Observation
 from fastcs.components.threshold import Threshold
 from fastcs.families._forecasters.belief import Beliefs, project, revise
@@ -110,6 +110,7 @@ def _extend_prior(state: Filter, x: Vector, centre: float) -> None:
     insert(pseudo, u)
     for j in range(dim):
         rank += pseudo[j, j] != 0.0
+    beliefs.width = (max((state.logits - 1) * dim + rank, 1) + WIDTH - 1) & -WIDTH
     whiten(u, pseudo, x)
     unwhiten(u, pseudo, u)  # for a new direction, x.u = 1 while u is orthogonal to every earlier row
     for k in range(state.logits):
@@ -125,6 +126,6 @@ def _extend_prior(state: Filter, x: Vector, centre: float) -> None:
             for j in range(dim):  # the limit of that update from a flat prior along u; it takes up a column of the root
                 line = row(beliefs.roots, b, k * dim + j)
                 beliefs.means[b, k * dim + j] += u[j] * (centre - m)
-                combine(line, 1.0, line, -u[j], beliefs.whitened)
+                add_multiple(line, -u[j], beliefs.whitened[: beliefs.width])
                 line[k * dim + state.rank] = u[j] * spread
     state.rank = rank
