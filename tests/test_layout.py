@@ -14,7 +14,7 @@ from fastcs import _sources
 PACKAGE = Path(fastcs.__file__).parent
 LAYERS = [
     "__main__ cli _outputs",
-    "__init__ compilation plot jit kernels",
+    "__init__ compilation plot jit _port kernels",
     "simulation",
     "policies",
     "arms",
