@@ -61,6 +61,15 @@ def test_cold_compile(case, tmp_path):
     case.report("second fastcs simulate", runs[1]["compiled"], "compiled", detail, most=0)
 
 
+@pytest.mark.parametrize("rows", [200, 5000])
+def test_first_summary(case, tmp_path, rows):
+    """A logistic sequence with an empty cache."""
+    script = FIRST_INTERVAL.format("Logistic").replace("200", str(rows)).replace("interval", "summary")
+    cold = case.time(lambda: python("-c", script, NUMBA_CACHE_DIR=tmp_path), 1, time.perf_counter)
+    detail = f"{duration(cold)} for the whole process"
+    case.report(f"first summary of {rows:,} rows", cold / normal_seconds() / 1e9, "x 10^9 normals", detail, most=1)
+
+
 @pytest.mark.parametrize("family", ["Logistic", "Gaussian"])
 def test_first_interval(case, family):
     python("-c", script := FIRST_INTERVAL.format(family))

@@ -7,6 +7,8 @@ from types import ModuleType
 
 from fastcs import _sources
 from fastcs._numba import State
+from fastcs._numba.compiler import Routine
+from fastcs._numba.state import _layout
 
 _COMPILED = {"kernel", "inline", "method"}
 
@@ -35,9 +37,11 @@ def precompile(*, progress: bool = False) -> None:
         module = importlib.import_module(name)
         for value in list(vars(module).values()):
             if isinstance(value, type) and issubclass(value, State):
-                State.__new__(value)  # compiles its methods
+                for member in _layout(value).methods.values():
+                    member.enter()
         for entry in _python_names(module):
-            getattr(vars(module).get(entry), "_compiled", None)  # compiles a kernel's entry from Python
+            if isinstance(value := vars(module).get(entry), Routine):
+                value.enter()
 
 
 def _python_names(module: ModuleType) -> set[str]:

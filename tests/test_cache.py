@@ -1,8 +1,12 @@
 """The compile cache, tried on tiny kernels: what it tells apart, and that any fault in it is only a miss."""
 
+import ctypes
 import os
+import pty
 import resource
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numba
@@ -10,7 +14,7 @@ import pytest
 
 from fastcs import _chunks
 from fastcs._numba import cache
-from fastcs._numba.compiler import signature
+from fastcs._numba.compiler import Routine
 from tests.test_process import PACKAGE, launch
 
 TINY = {
@@ -91,7 +95,33 @@ def test_a_read_only_cache_is_used_and_what_it_lacks_goes_in_the_users_own(site)
     assert launch(IMPORT + "answer = tiny.value()", site, **home) == [1, ["fastcs.tiny"]]
     assert launch(READ_ONLY + IMPORT + USE, site, **home) == [[1, 7], ["fastcs.tiny_other"]]
     assert launch(READ_ONLY + IMPORT + USE, site, **home) == [[1, 7], []]
-    assert len(list((site / "home").rglob("*.nbc"))) == 1
+    assert len(list((site / "home").rglob("*.nbc"))) == 2  # the kernel, and its wrapper
+
+
+def errors(code, site, terminal):
+    """The lines that a new process writes on its standard error."""
+    reader, writer = pty.openpty() if terminal else os.pipe()
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(site / "cache")}
+    with open(reader, "rb", buffering=0) as shown, open(writer, "wb", buffering=0) as stream:
+        subprocess.run([sys.executable, "-c", code], cwd=site, env=environment, stderr=stream, check=True)
+        stream.write(b"end\n")
+        return list(iter(lambda: shown.readline().decode().strip(), "end"))
+
+
+WORKER = """
+import multiprocessing
+worker = multiprocessing.get_context("fork").Process(target=tiny.value)
+worker.start(), worker.join()
+assert worker.exitcode == 0
+"""
+
+
+def test_a_terminal_alone_is_told_of_compiling_and_only_once(site):
+    for code, terminal in (USE, False), (WORKER, True):
+        assert errors(IMPORT + code, site, terminal) == []
+        shutil.rmtree(site / "cache")
+    (line,) = errors(IMPORT + USE, site, terminal=True)
+    assert "is compiling" in line and errors(IMPORT + USE, site, terminal=True) == []
 
 
 def one() -> int:
@@ -106,21 +136,29 @@ def three() -> int:
     return 3
 
 
+def adopt(monkeypatch, *functions):
+    """Have functions taken for the package's own."""
+    for function in functions:
+        monkeypatch.setattr(function, "__module__", "fastcs._chunks")
+        monkeypatch.setattr(function, "__code__", function.__code__.replace(co_filename=_chunks.__file__))
+
+
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """An empty cache in this process, which takes the functions above for the package's own."""
     numba.config.reload_config()  # or the compiler might, and undo the next line
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
-    for function in one, two, three:
-        monkeypatch.setattr(function, "__module__", "fastcs._chunks")
-        monkeypatch.setattr(function, "__code__", function.__code__.replace(co_filename=_chunks.__file__))
+    adopt(monkeypatch, one, two, three)
     return tmp_path / "fastcs-compiled"
 
 
 def run(function):
-    """A function's value, and whether it came from the cache."""
+    """A function's value, and whether it came from the cache. It is called with no wrapper, so it has one entry."""
+    routine, value = Routine(function), ctypes.c_int64()
     with numba.core.event.install_recorder("numba:compile") as recorder:
-        return cache.build(function, signature(function)).entry_point(), not recorder.buffer
+        call = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(routine.address())
+    assert call(ctypes.byref(value), None) == 0
+    return value.value, not recorder.buffer
 
 
 DAMAGE = {
@@ -145,6 +183,15 @@ def test_an_entry_that_cannot_be_read_or_replaced_is_a_miss(folder):
     entry.unlink()
     entry.mkdir()
     assert run(one) == (1, False) and list(folder.iterdir()) == [entry]
+
+
+@pytest.mark.parametrize("lost", [0, 1], ids=["wrapper", "function"])
+def test_a_function_and_its_wrapper_need_not_come_from_one_process(site, lost):
+    launch(IMPORT + USE, site)
+    for entry in (site / "fastcs").rglob("*.nbc"):
+        if entry.stem.endswith("wrapper") != lost:
+            entry.unlink()
+    assert launch(IMPORT + "answer = tiny_other.value(), tiny.value()", site) == [[7, 1], BOTH * lost]
 
 
 def test_a_write_that_fails_leaves_nothing(folder):

@@ -1,7 +1,9 @@
 """Aligned arrays, the addresses that states hold, and the checks that keep kernels from misreading them."""
 
 import os
+import pickle
 
+import numba
 import numpy as np
 import pytest
 from numba.core.errors import NumbaError
@@ -125,6 +127,17 @@ def element(x: Vector, i: int) -> float:
 @kernel
 def lanes_total(x: Vector, i: int) -> float:
     return total(load(x, i))
+
+
+def test_a_users_function_may_call_a_kernel_and_be_pickled_with_it():
+    @kernel
+    def doubled(x: float) -> float:
+        return 2 * x
+
+    caller = numba.njit(lambda x: doubled(x) + 1)
+    assert caller(1) == doubled(1.5) == 3
+    copy = pickle.loads(numba.core.serialize.dumps(caller.py_func))
+    assert numba.njit(copy)(2) == 5
 
 
 class Reader(State):

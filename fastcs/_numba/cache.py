@@ -1,10 +1,11 @@
-"""The disk cache of machine code: one file a function, named by a hash of all that the code depends on.
+"""The disk cache of machine code: one file a function or wrapper, named by a hash of all that it depends on.
 
 There is no index. A file is written whole under another name and then renamed, and begins with a checksum, so
 processes may share a folder, and whatever goes wrong with a file costs only a compilation.
 """
 
 import contextlib
+import functools
 import hashlib
 import os
 import sys
@@ -18,9 +19,10 @@ import numba
 import numpy as np
 
 from fastcs import _sources
-from fastcs._numba.internals import Compiled, compiler_lock, options, processor, user_cache_folder
+from fastcs._numba.internals import Compiled, options, processor, user_cache_folder
 
 CAPACITY = 2**28  # bytes in a folder; the files that were used longest ago make way
+_NOTICE = "fastcs is compiling code on its first use. Later runs load it from a cache."
 
 
 def _settings() -> str:
@@ -38,10 +40,20 @@ def _folders() -> list[Path]:
     return [Path(root, "fastcs-compiled") for root in ([numba.config.CACHE_DIR] if numba.config.CACHE_DIR else usual)]
 
 
-def _name(function: Callable[..., Any], sig: Any, allocates: bool) -> str:
+def is_kept(function: Callable[..., Any]) -> bool:
+    """Whether a function belongs in the cache: only the package's own do, and no closures."""
+    # Code that is executed in a module's namespace has that module's name too.
+    own = function.__module__ in _sources.MODULES and function.__code__.co_filename.startswith(_sources.FOLDER)
+    return own and not function.__closure__
+
+
+def name_of(function: Callable[..., Any], sig: Any, allocates: bool) -> str:
+    """A name for a function's machine code, which no other code has."""
+    if not is_kept(function):
+        return f"unkept-{uuid.uuid4().hex}"
     code = _sources.stamp(function.__module__), function.__qualname__, function.__code__.co_firstlineno
     key = code, str(sig), allocates, processor(), _SETTINGS
-    return f"{function.__name__.strip('<>')}-{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.nbc"
+    return f"{function.__name__.strip('<>')}-{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}"
 
 
 def _checksum(name: str, data: bytes) -> bytes:
@@ -74,25 +86,42 @@ def _write(name: str, data: bytes) -> None:
 
 
 def _trim(folder: Path) -> None:
-    room = CAPACITY
-    for status, path in sorted(((path.stat(), path) for path in folder.glob("*.nbc")), key=lambda x: -x[0].st_mtime):
-        if (room := room - status.st_size) < 0:
-            path.unlink(missing_ok=True)
+    room, entries = CAPACITY, [entry for entry in os.scandir(folder) if entry.name.endswith(".nbc")]
+    for entry in sorted(entries, key=lambda entry: -entry.stat().st_mtime):
+        if (room := room - entry.stat().st_size) < 0:
+            Path(entry).unlink(missing_ok=True)
 
 
-@compiler_lock
-def build(function: Callable[..., Any], sig: Any, allocates: bool = False) -> Compiled:
-    """Compile a function, or load it from the cache. Only the package's own functions are kept, and no closures."""
-    own = function.__module__ in _sources.MODULES and function.__code__.co_filename.startswith(_sources.FOLDER)
-    if not own or function.__closure__:  # code that is executed in a module's namespace has that module's name too
-        return Compiled.compile(function, sig, allocates)
-    name = _name(function, sig, allocates)
-    if data := _read(name):
+def load(function: Callable[..., Any], name: str) -> Compiled | None:
+    """The code of this name, which was made from this function, if the cache has it."""
+    if is_kept(function) and (data := _read(f"{name}.nbc")):
         with contextlib.suppress(Exception):  # an entry that does not load is a miss
             return Compiled.loads(data)
-    compiled = Compiled.compile(function, sig, allocates)
+    return None
+
+
+def build(function: Callable[..., Any], name: str, make: Callable[[], Compiled]) -> Compiled:
+    """`load` the code, or else make it and keep it."""
+    if not is_kept(function):
+        return make()
+    if compiled := load(function, name):
+        return compiled
+    _announce()
+    compiled = make()
     with contextlib.suppress(OSError):
         # After a change the name may not describe the code: a file can be edited during the import, or reloaded.
         if _sources.unchanged(function.__module__) and _settings() == _SETTINGS and (data := compiled.dumps()):
-            _write(name, data)
+            _write(f"{name}.nbc", data)
     return compiled
+
+
+@functools.cache
+def _announce() -> None:
+    """Explain the wait to someone at a terminal, once. A worker leaves that to the process that started it."""
+    import multiprocessing
+
+    with contextlib.suppress(AttributeError, OSError, ValueError):  # stderr may be None, broken or closed
+        if sys.stderr.isatty() and not multiprocessing.parent_process():
+            from tqdm import tqdm  # it writes above any progress bar
+
+            tqdm.write(_NOTICE, sys.stderr, nolock=True)

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import threading
 import typing
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar, cast
@@ -10,8 +11,9 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from fastcs._numba.cache import build
-from fastcs._numba.internals import Compiled, LinkedFunction, declared_type
+from fastcs._numba import cache, shortcuts  # noqa: F401 (it registers them)
+from fastcs._numba.internals import Compiled, Linkable, compiler_lock, declared_type
+from fastcs._numba.timing import stopped
 
 Vector = Annotated[NDArray[np.float64], types.float64[::1]]
 Matrix = Annotated[NDArray[np.float64], types.float64[:, ::1]]
@@ -44,22 +46,69 @@ def signature(function: Callable[..., Any], **known: Any) -> Any:
     return numba_type(hints["return"])(*(numba_type(hints[name]) for name in inspect.signature(function).parameters))
 
 
-class _Kernel(LinkedFunction):
-    """Python calls a copy of its own, which is compiled on first use and cached."""
+class Routine:
+    """A function with machine code of its own, and a wrapper through which Python calls it, each made on demand."""
 
-    signature_of = staticmethod(signature)
+    def __init__(self, function: Callable[..., Any], allocates: bool = False) -> None:
+        self.function, self.allocates = function, allocates
+        self.entry_point: Callable[..., Any] | None = None  # set by `enter`
+        self._code: Compiled | None = None
 
     @functools.cached_property
-    def _compiled(self) -> Compiled:
-        return build(self.py_func, signature(self.py_func))
+    def signature(self) -> Any:
+        return signature(self.function)
+
+    @functools.cached_property
+    def _name(self) -> str:
+        return cache.name_of(self.function, self.signature, self.allocates)
+
+    @compiler_lock
+    def cached_address(self) -> int:
+        """Where the code starts, or 0 if it would have to be compiled."""
+        self._code = self._code or cache.load(self.function, self._name)
+        return self._code.address() if self._code else 0
+
+    @compiler_lock
+    def address(self) -> int:
+        """Where the code starts."""
+        return self._built().address()
+
+    def _built(self) -> Compiled:
+        make = functools.partial(Compiled.compile, self.function, self.signature, self.allocates)
+        self._code = self._code or cache.build(self.function, self._name, make)
+        return self._code
+
+    def enter(self) -> Callable[..., Any]:
+        """What Python calls."""
+        with stopped(threading.get_ident()), compiler_lock:
+            if self.entry_point is None:
+                self._built().publish(self._name)
+                make = functools.partial(self._built().wrapper, self._name, self.allocates)
+                self._wrapper = cache.build(self.function, f"{self._name}-wrapper", make)
+                self.entry_point = self._wrapper.entry_point
+        return self.entry_point
+
+
+class _Kernel(Routine, Linkable):
+    """Python calls a copy of its own."""
+
+    def __init__(self, function: Callable[..., Any], inline: bool) -> None:
+        super().__init__(function)
+        functools.update_wrapper(self, function)
+        self.inline = inline
 
     def __call__(self, *args: Any) -> Any:
-        return self._compiled.entry_point(*args)
+        return (self.entry_point or self.enter())(*args)
+
+    def __reduce__(self) -> Any:
+        """A user's function that calls it may be sent to a worker, which compiles both afresh."""
+        return _Kernel, (self.function, self.inline)
 
 
 def bind(function: Callable[..., Any], *args: Any) -> Callable[..., Any]:
     """A kernel with its first arguments given, which Python can call with no code of its own in between."""
-    return functools.partial(cast(_Kernel, function)._compiled.entry_point, *args)
+    routine = cast(Routine, function)
+    return functools.partial(routine.entry_point or routine.enter(), *args)
 
 
 def kernel(function: F) -> F:
@@ -87,9 +136,9 @@ def kernel(function: F) -> F:
     >>> first(np.ones(3))
     1.0
     """
-    return cast(F, _Kernel.wrap(function, inline=False))
+    return cast(F, _Kernel(function, inline=False))
 
 
 def inline(function: F) -> F:
     """Make a `kernel` that is always inlined: for short functions, and those that take or return lanes."""
-    return cast(F, _Kernel.wrap(function, inline=True))
+    return cast(F, _Kernel(function, inline=True))

@@ -17,7 +17,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, lower_cast, models, register_model
 
-from fastcs._numba.internals import SAFE, AbstractTemplate, cgutils, infer_global, processor, struct_value
+from fastcs._numba.internals import SAFE, AbstractTemplate, cgutils, infer_global, processor
 
 WIDTH = 8
 _FUSE = ["contract"]  # a product and a sum may become one instruction
@@ -86,9 +86,20 @@ def view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> 
     strides = [cgutils.intp_t(8)]
     for extent in shape[:0:-1]:
         strides.insert(0, builder.mul(strides[0], extent))
-    array = context.make_array(kind)(context, builder)
-    context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None)
-    return struct_value(array)
+    model, array = context.data_model_manager[kind], context.get_value_type(kind)(None)
+    size = functools.reduce(functools.partial(builder.mul, flags=["nsw"]), shape)
+    for name, value in {"nitems": size, "itemsize": strides[-1], "data": data}.items():
+        array = builder.insert_value(array, value, model.get_field_position(name))
+    for name, values in {"shape": shape, "strides": strides}.items():
+        for axis, value in enumerate(values):
+            array = builder.insert_value(array, value, [model.get_field_position(name), axis])
+    return array
+
+
+def member(context: Any, builder: Any, kind: Any, array: Any, name: str) -> Any:
+    """An array's "data" or "shape". Numba's `make_array` would go through the stack, for LLVM to undo."""
+    value = builder.extract_value(array, context.data_model_manager[kind].get_field_position(name))
+    return cgutils.unpack_tuple(builder, value) if name == "shape" else value
 
 
 def primitive(result: Any, key: Any = None) -> Callable[[Any], Callable[..., Any]]:
@@ -157,41 +168,39 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, reach: int) -> Any:
+def element(context: Any, builder: Any, kind: Any, array: Any, index: Any, reach: int) -> Any:
     """The address of an element, with no wraparound. Under NUMBA_BOUNDSCHECK, `reach` more must follow it."""
-    array = context.make_array(kind)(context, builder, array)
-    shape = cgutils.unpack_tuple(builder, array.shape)
     offset = cgutils.intp_t(0)
-    for axis, extent in enumerate(shape):
+    for axis, extent in enumerate(member(context, builder, kind, array, "shape")):
         offset = builder.mul(offset, extent)
         if axis < len(index):
             offset = builder.add(offset, index[axis])
             if context.enable_boundscheck:
                 last = builder.add(index[axis], cgutils.intp_t(reach * (axis == kind.ndim - 1)))
                 cgutils.do_boundscheck(context, builder, last, extent, axis)
-    return builder.gep(array.data, [offset], inbounds=True)
+    return builder.gep(member(context, builder, kind, array, "data"), [offset], inbounds=True)
 
 
 def _lanes_at(context: Any, builder: Any, sig: Any, array: Any, index: Any, kind: Any = REALS) -> Any:
     if sig.args[0].layout != "C" or len(index) != sig.args[0].ndim:
         raise TypeError("lanes need a C-contiguous array and an index for each axis")
-    return builder.bitcast(_address(context, builder, sig.args[0], array, index, kind.count - 1), kind.as_pointer())
+    return builder.bitcast(element(context, builder, sig.args[0], array, index, kind.count - 1), kind.as_pointer())
 
 
 @primitive(lambda array, *index: array.copy(ndim=array.ndim - len(index)))
 def row(context: Any, builder: Any, sig: Any, array: Any, *index: Any) -> Any:
     """row(A, i, ...): the same view as A[i, ...], in far less code."""
-    shape = cgutils.unpack_tuple(builder, context.make_array(sig.args[0])(context, builder, array).shape)
-    data = _address(context, builder, sig.args[0], array, index, 0)
+    shape = member(context, builder, sig.args[0], array, "shape")
+    data = element(context, builder, sig.args[0], array, index, 0)
     return view(context, builder, sig.return_type, data, shape[len(index) :])
 
 
 @primitive(lambda array, index: array.copy(ndim=1))
 def flat(context: Any, builder: Any, sig: Any, array: Any, index: Any) -> Any:
     """flat(A, i): the view A[i:].ravel()."""
-    shape = cgutils.unpack_tuple(builder, context.make_array(sig.args[0])(context, builder, array).shape)
+    shape = member(context, builder, sig.args[0], array, "shape")
     size = functools.reduce(builder.mul, shape[1:], builder.sub(shape[0], index))
-    return view(context, builder, sig.return_type, _address(context, builder, sig.args[0], array, [index], 0), [size])
+    return view(context, builder, sig.return_type, element(context, builder, sig.args[0], array, [index], 0), [size])
 
 
 @primitive(LANES)
@@ -305,7 +314,7 @@ def add_tile(context: Any, builder: Any, sig: Any, array: Any, i: Any, j: Any, l
     for place in sums:
         builder.store(kind(None), place)
     with cgutils.for_range_slice(builder, length.type(0), length, length.type(width)) as (s, _):
-        places = [_address(context, builder, sig.args[-1], vector, [s], width - 1) for vector in six]
+        places = [element(context, builder, sig.args[-1], vector, [s], width - 1) for vector in six]
         loaded = [builder.load(builder.bitcast(place, kind.as_pointer()), align=8) for place in places]
         for place, (a, b) in zip(sums, itertools.product(loaded[:2], loaded[2:]), strict=True):
             builder.store(builder.fadd(builder.load(place), builder.fmul(a, b, flags=_FUSE), flags=_FUSE), place)

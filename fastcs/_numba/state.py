@@ -12,7 +12,7 @@ import struct
 import sys
 import typing
 from collections.abc import Callable, Iterable, Iterator
-from types import MethodType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
@@ -20,13 +20,10 @@ from llvmlite import ir
 from numba import types
 from numba.extending import NativeValue, infer_getattr, lower_builtin, lower_cast, models, register_model, unbox
 
-from fastcs._numba.cache import build
-from fastcs._numba.compiler import F, numba_type, signature
+from fastcs._numba.compiler import F, numba_type
 from fastcs._numba.internals import (
     SAFE,
     AttributeTemplate,
-    Compiled,
-    call_address,
     cgutils,
     compiler_lock,
     declare_type,
@@ -36,6 +33,7 @@ from fastcs._numba.internals import (
     raise_if_null,
 )
 from fastcs._numba.lanes import address, aligned, compact, primitive, view
+from fastcs._numba.methods import _Method, call_slot, table
 
 _WORD = ir.IntType(64)
 Schema = dict[str, Any]  # of arrays and states: see `State.schema`
@@ -56,27 +54,6 @@ class _StateType(types.Type):
 
     def can_convert_to(self, context: Any, other: Any) -> Any:
         return SAFE if isinstance(other, _StateType) and issubclass(self.cls, other.cls) else None
-
-
-class _Method:
-    """A method with one compiled signature. Python and kernels call the same machine code."""
-
-    def __init__(self, function: Callable[..., Any], allocates: bool) -> None:
-        self.function, self.allocates = function, allocates
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.owner, self.name = owner, name
-
-    @functools.cached_property
-    def signature(self) -> Any:
-        return signature(self.function, self=self.owner)
-
-    @functools.cached_property
-    def compiled(self) -> Compiled:
-        return build(self.function, self.signature, self.allocates)
-
-    def __get__(self, state: "State | None", owner: type) -> Any:
-        return self if state is None else MethodType(self.compiled.entry_point, state)
 
 
 def method(function: F, *, allocates: bool = False) -> F:
@@ -145,12 +122,12 @@ def _scalar(word: int, kind: Any) -> property:
 @compiler_lock  # or two threads could each build one, and the loser's be freed while in use
 @_per_class
 def _table(cls: Any) -> np.ndarray:
-    """Compile a class's methods, and give Python access to its scalar fields."""
+    """Make a class's table, and give Python access to its scalar fields."""
     layout = _layout(cls)
     for name, (word, kind) in layout.fields.items():
         if name not in layout.pointers:
             setattr(cls, name, _scalar(word, kind))
-    return np.array([member.compiled.address() for member in layout.methods.values()], np.int64)
+    return table(layout.methods.values())
 
 
 def _declared(function: Callable[..., Any]) -> list[Any]:
@@ -174,10 +151,10 @@ def _conflicts(cls: type) -> Iterator[str]:
     """The ways in which a class would mislead kernels that were compiled for its ancestors."""
     if len(cls.__bases__) > 1:
         yield "it may have only one base class, whose fields and methods keep their places"
-    members, fields = vars(cls), inspect.get_annotations(cls)
+    members, fields = vars(cls), cls.__annotations__
     compiled = {name for name, member in members.items() if isinstance(member, _Method)}
     for base in cls.__mro__[1:-1]:
-        inherited, inherited_fields = vars(base), inspect.get_annotations(base)
+        inherited, inherited_fields = vars(base), base.__annotations__
         for name in inherited.keys() & (members.keys() | fields.keys()):
             if isinstance(inherited[name], _Method) != (name in compiled):
                 yield f"{name} must be a compiled method in both it and {base.__name__}, or in neither"
@@ -371,9 +348,8 @@ def _set(context: Any, builder: Any, sig: Any, args: Any, name: str) -> None:
 
 def invoke(context: Any, builder: Any, bound: _BoundType, args: Any) -> tuple[Any, Any]:
     """Call a method through the table of its first argument. Returns the call's status and value."""
-    table = builder.load(_word(builder, args[0], 0, _WORD.as_pointer()))
-    function = builder.load(_word(builder, table, bound.slot, cgutils.voidptr_t))
-    return call_address(context, builder, function, bound.signature, args)
+    slots = builder.load(_word(builder, args[0], 0, cgutils.voidptr_t.as_pointer()))
+    return call_slot(context, builder, slots, bound.slot, bound.signature, args)
 
 
 @lower_builtin(_BoundType, _BoundType, types.VarArg(types.Any))
