@@ -14,7 +14,7 @@ test: .venv/has-test
 # A quick part of the suite, with every index checked. The compile cache keeps this code apart from the usual.
 boundscheck: .venv/has-test
 	NUMBA_BOUNDSCHECK=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --dist worksteal \
-		tests/test_state.py tests/test_engine_kernels.py \
+		tests/test_state.py tests/test_engine_kernels.py tests/test_shortcuts.py \
 		tests/test_sequence.py::test_dimensions_either_side_of_each_change_of_method \
 		tests/test_policies_contract.py::test_a_python_loop_equals_simulate
 
