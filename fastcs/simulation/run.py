@@ -2,7 +2,6 @@
 
 import copy
 import math
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,6 +12,7 @@ from fastcs._chunks import chunks
 from fastcs._learner import Updatable
 from fastcs._math.random import Random
 from fastcs._numba.lanes import zeros
+from fastcs._numba.timing import clock
 from fastcs._saving import states
 from fastcs._saving.objects import Contents
 from fastcs.policies.base import Policy
@@ -92,9 +92,9 @@ class Run:
     def play(self) -> Iterator[int]:
         """Play to the horizon, pausing about ten times a second to yield the number of rounds done."""
         for part in chunks(self.plan.horizon, self.loop.played):
-            began = time.perf_counter()
+            began = clock()
             self.loop.advance(part.stop)
-            self.loop.seconds += time.perf_counter() - began
+            self.loop.seconds += clock() - began
             yield part.stop
 
     def record(self) -> Record:

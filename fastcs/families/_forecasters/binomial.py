@@ -87,32 +87,49 @@ class BinomialFilter(LogisticFilter):
         if seen.weight > 1 and not self.grouped:
             interpret(self, "group")
         if self.grouped:
-            refresh(self.spread)
+            self.refresh_spread()
         filter_row(self, seen)
         self.heaviest = max(self.heaviest, seen.weight)
 
     @method
     def settle(self, n: int, confidence: float) -> None:
         self.absolute, self.relative = mixture_loss(self) + confidence, confidence
-        if self.grouped:  # at worst, all the trials of a row are one trial
-            self.relative += self.gain
-            spare = max(self.spread.rows - self.rank, 0)
-            self.widening = min(count_inflation(self.spread, self.pearson, spare, self.heaviest / 4), self.heaviest) - 1
+        if self.grouped:
+            self.widen()
 
     @method
     def step(self, b: int, seen: Observation) -> float:
-        noted = self.grouped and b == len(self.spreads) - 1
-        if noted or (self.grouped and b == 0) or seen.weight != 1:
-            m, variance = project(self.beliefs, b, seen.x)
-            v = max(variance, 1e-100)
-            shift, information, loss = _posterior(m + seen.offset, v, seen.y, seen.weight)
-            ratio = 1 / (1 + v * information)
-            self.gain += math.log1p(v * information) / 2 if self.grouped and b == 0 else 0.0
-            if noted:  # the residual that would have moved a linear fit as far
-                pearson = (shift / v) ** 2 / (information * ratio) if information > 1e-100 else 0.0
-                self.pearson += pearson
-                note(self.spread, seen.x, information, pearson, ratio)
-            if seen.weight != 1:
-                revise(self.beliefs, b, variance, shift, ratio)
-                return loss
+        if seen.weight != 1:
+            return self.variational_step(b, seen)
+        if self.grouped and (b == 0 or b == len(self.spreads) - 1):
+            self.variational_step(b, seen)
         return binary_step(self, b, seen.x, seen.offset, seen.y)
+
+    # The rest are methods of their own so that they are not compiled for unweighted rows.
+
+    @method
+    def refresh_spread(self) -> None:
+        refresh(self.spread)
+
+    @method
+    def widen(self) -> None:
+        """At worst, all the trials of a row are one trial."""
+        self.relative += self.gain
+        spare = max(self.spread.rows - self.rank, 0)
+        self.widening = min(count_inflation(self.spread, self.pearson, spare, self.heaviest / 4), self.heaviest) - 1
+
+    @method
+    def variational_step(self, b: int, seen: Observation) -> float:
+        """Note what a row says of the spread. Unless its weight is 1, also revise the belief by it."""
+        m, variance = project(self.beliefs, b, seen.x)
+        v = max(variance, 1e-100)
+        shift, information, loss = _posterior(m + seen.offset, v, seen.y, seen.weight)
+        ratio = 1 / (1 + v * information)
+        self.gain += math.log1p(v * information) / 2 if self.grouped and b == 0 else 0.0
+        if self.grouped and b == len(self.spreads) - 1:  # the residual that would have moved a linear fit as far
+            pearson = (shift / v) ** 2 / (information * ratio) if information > 1e-100 else 0.0
+            self.pearson += pearson
+            note(self.spread, seen.x, information, pearson, ratio)
+        if seen.weight != 1:
+            revise(self.beliefs, b, variance, shift, ratio)
+        return loss
