@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from fastcs._loss.history import LikelihoodStream
 from fastcs._math.linalg import gather, in_ball
-from fastcs._math.tolerances import LARGEST_ENTRY, SPHERE_TOLERANCE, TOLERANCE
+from fastcs._math.tolerances import LARGEST_ENTRY, TOLERANCE
 from fastcs._numba import Matrix, Vector, inline, method
 from fastcs._numba.lanes import zeros
 from fastcs._sets.region import Region
@@ -14,6 +14,7 @@ from fastcs.components.agent import best
 from fastcs.components.observation import Observation
 from fastcs.components.threshold import level, widened
 from fastcs.policies._optimism.agents import RunningLoss, SetAgent, observe_watched, steer, watched_loss
+from fastcs.policies._optimism.climber import Climber
 from fastcs.policies._optimism.elimination import Elimination
 from fastcs.policies._optimism.refits import Refits
 from fastcs.policies._optimism.sphere import Ascent
@@ -44,7 +45,8 @@ class LikelihoodOptimist(SetAgent):
         self.converted = zeros(self.dim, len(self.scores))
 
     def make_sphere(self) -> None:
-        self.sphere, self.has_sphere = Ascent(self.refits.screen), True
+        refits = self.refits
+        self.sphere, self.has_sphere = Ascent(refits.screen, Climber(refits) if refits.exact else None), True
 
     def watch(self) -> None:
         self.running.start(self)
@@ -90,10 +92,8 @@ class LikelihoodOptimist(SetAgent):
     @method
     def select_vector(self, solid: bool, out: Vector) -> None:
         _catch_up(self)
-        refits, self.refits.torn = self.refits, True
-        if refits.exact:
-            refits.tighten(0.1 * SPHERE_TOLERANCE * radius(refits.set.solver))
-        steer(self, out, refits.exact)
+        self.refits.torn = True
+        steer(self, out, self.refits.exact)
         _finish(self)
 
     @method

@@ -16,6 +16,7 @@ from fastcs._sets.screen import Screen
 from fastcs._solvers.problem import COARSE
 from fastcs._solvers.solver import UNSETTLED, Solver, confined, radius, width
 from fastcs.components.observation import Observation
+from fastcs.policies._optimism.peaks import SLOTS, Peaks, add_row, forget
 
 
 class Refits(State):
@@ -27,6 +28,7 @@ class Refits(State):
     screen: Screen
     minorant: Minorant
     certificates: CertificateCache
+    peaks: Peaks
     seen: int  # observations that the screen has taken in,
     anchored: int  # how many there were at its anchor,
     drift: float  # and its decrement then
@@ -39,7 +41,7 @@ class Refits(State):
 
     def __init__(self, stream: LikelihoodStream, radius_scale: float, exact: bool) -> None:
         self.exact, self.radius_scale, self.set = exact, radius_scale, LevelSet(stream, exact, exact)
-        self.row, self.x = Row(stream.link, stream.dim), zeros(stream.dim)
+        self.row, self.x, self.peaks = Row(stream.link, stream.dim), zeros(stream.dim), Peaks(self.set.likelihood)
         self.use_screen(Screen(self.set))
 
     def use_screen(self, screen: Screen) -> None:
@@ -65,6 +67,7 @@ class Refits(State):
             _absorb(self)
         else:
             self.certificates.clear()
+            forget(self.peaks)
         self.seen, age = stream.n, stream.n - self.anchored
         # While the data are separated the screen says nothing, and only a refit can show that they no longer are.
         lifetime = max(history.size / 4, min(stream.n / 8, 256)) if confined(solver) else history.size / 64
@@ -108,11 +111,12 @@ class Refits(State):
 
 @inline
 def _absorb(refits: Refits) -> None:
-    """Add the new rows to the screen and to the cached certificates."""
+    """Add the new rows to the screen, the cached certificates and the peaks."""
     stream, screen, certificates, x = refits.set.stream, refits.screen, refits.certificates, refits.x
-    history, terms = stream.history, refits.row.terms
+    history, terms, models = stream.history, refits.row.terms, SLOTS * (refits.peaks.held != 0)
+    cost = stream.effort + (certificates.directions.filled + models * stream.dim) * stream.dim
     for observation in range(refits.seen, stream.n):
-        refits.work = poll(refits.work + stream.effort + certificates.directions.filled * stream.dim)
+        refits.work = poll(refits.work + cost)
         block, s = divmod(history.place(observation), BLOCK)
         y, offset = history.blocks[block, stream.dim, s], block_offsets(history, block)[s]
         seen = Observation(x, y, history.weight(observation), offset)
@@ -121,6 +125,8 @@ def _absorb(refits: Refits) -> None:
         screen.add(x, loss, terms[1, 0], terms[2, 0])
         if certificates.directions.filled:
             certificates.add(seen)
+        if models:
+            add_row(refits.peaks, refits.row, seen)
 
 
 @inline

@@ -1,24 +1,30 @@
 """Optimism over the unit sphere or ball: the direction of the point of a set that is farthest from the origin.
 
-For an ellipsoid that is exact. For a likelihood set the problem is not convex, and `Ascent` climbs h(x) = max x.theta
-from the best few of several starts.
+For an ellipsoid that is exact. For a likelihood set the problem is not convex: `Ascent` takes the best
+local maximum that it knows, and keeps looking for more from new starts.
 """
 
 import math
 
 from fastcs._math.farthest import Farthest
-from fastcs._math.linalg import add_outer, combine, copy, dot, fill, from_white, invert, to_white
-from fastcs._math.tolerances import FINEST, SPHERE_TOLERANCE
+from fastcs._math.linalg import combine, copy, dot, fill, from_white
+from fastcs._math.tolerances import TINY
 from fastcs._math.triangular import unwhiten
-from fastcs._numba import Matrix, State, Tensor, Vector, inline, method
+from fastcs._numba import State, Vector, interpret, method
 from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import row, zeros
 from fastcs._sets.gaussian import GaussianRegion
 from fastcs._sets.level_set import LevelSet
 from fastcs._sets.screen import Screen
-from fastcs._solvers.solver import UNSETTLED
+from fastcs._solvers.solver import confined, radius
+from fastcs.policies._optimism.climber import Climber, normalise
 
-_CLIMBS = 8
+# A row changes the peaks' heights by about n^-1/2 of the set's width, and new starts are made at that rate. After
+# `_YOUNG` rows, when it is `_STARTS` a row, it falls as 1/n, so that their passes over the rows cost a level amount.
+_YOUNG, _STARTS = 4000, 1.4
+# Arms that reach the ball's surface tie. One is followed for `_TENURE` n/dim rows, during which the ellipsoid's other
+# axes go unexplored. Taking the next from a smaller ellipsoid keeps the regret that of a new choice in every round.
+_TENURE, _SHRINK = 0.5, 0.92
 
 
 class SphereSearch(State):
@@ -30,11 +36,6 @@ class SphereSearch(State):
     @method
     def choose(self, out: Vector, exact: bool) -> None:
         """Fill in the arm."""
-
-
-@inline
-def normalise(out: Vector, x: Vector) -> None:
-    combine(out, 1 / math.sqrt(dot(x, x)), x, 0.0, x)
 
 
 class GaussianSphereSearch(SphereSearch):
@@ -79,125 +80,93 @@ class GaussianSphereSearch(SphereSearch):
 
 
 class Ascent(SphereSearch):
+    """With no climber, it serves only the screen's outer ellipsoid."""
+
     set: LevelSet
     screen: Screen
+    climber: Climber
     farthest: Farthest
-    starts: Matrix
-    values: Vector
-    bend: Matrix
-    root: Tensor
-    x: Vector
-    other: Vector
-    theta: Vector
-    slope: Vector
-    direction: Vector  # x in the solver's coordinates
-    white: Vector
+    start: Vector
+    centre: Vector
+    direction: Vector  # in the solver's coordinates
 
-    def __init__(self, screen: Screen) -> None:
+    def __init__(self, screen: Screen, climber: Climber | None = None) -> None:
         dim = screen.likelihood.size
-        self.set, self.screen, self.farthest = screen.set, screen, Farthest(dim)
-        self.starts, self.values = zeros(6 * dim + 1, dim), zeros(6 * dim + 1)
-        self.bend, self.root = zeros(dim, dim), zeros(2, dim, dim)
-        self.x, self.other, self.theta, self.slope, self.direction, self.white = zeros(6, dim)
+        self.screen, self.set, self.farthest = screen, screen.set, Farthest(dim)
+        self.start, self.centre, self.direction = zeros(3, dim)
+        if climber:
+            self.climber = climber
 
     @method
     def choose(self, out: Vector, exact: bool) -> None:
-        solver, screen, farthest, starts = self.set.solver, self.screen, self.farthest, self.starts
-        likelihood, dim = self.set.likelihood, len(farthest.factor)
-        for i in range(2 * dim * (likelihood.ball == math.inf)):  # if the set is unbounded, it is along some axis
+        if self.unbounded(out, exact):
+            return
+        if not exact:
+            self.guess(out, self.screen.centre, self.screen.radius)
+            return
+        peaks = self.climber.peaks
+        if not len(peaks.hessians):
+            interpret(peaks, "allocate")
+        if not peaks.held or peaks.chosen != self.set.stream.n:
+            self.search()
+        copy(out, row(peaks.directions, peaks.leader))
+
+    @method
+    def search(self) -> None:
+        """Follow the known peaks, and climb from as many new starts as the rows since the last search call for."""
+        climber, peaks, solver, n = self.climber, self.climber.peaks, self.set.solver, self.set.stream.n
+        dim, youth = len(self.farthest.factor), _YOUNG / max(n, 1)
+        owed = peaks.owed + (n - peaks.chosen) * _STARTS * min(math.sqrt(youth), youth) if peaks.held else math.inf
+        peaks.owed, peaks.chosen = min(owed, 2 * dim + 8), n
+        climber.follow()
+        if not peaks.held or n >= peaks.due:  # of the arms that reach the ball's surface, this chooses one
+            climber.refits.tighten(1e-3 * radius(solver))
+            self.guess(self.start, solver.inner, _SHRINK * math.sqrt(2 * (solver.level.low - solver.floor.high)))
+            climber.start(self.start)
+            peaks.held, peaks.due = 1 << peaks.leader if peaks.reached else peaks.held, n * (1 + _TENURE / dim)
+        while peaks.owed >= 1 and not peaks.reached:
+            peaks.owed, peaks.starts = peaks.owed - 1, peaks.starts + 1
+            if peaks.starts % 3:
+                self.scatter(self.start, peaks.starts)
+            else:
+                self.opposite(self.start)
+            climber.start(self.start)
+        self.unsettled, climber.unsettled = climber.unsettled, 0
+
+    @method
+    def opposite(self, out: Vector) -> None:
+        """The leader's mirror image in the line through the estimate. Playing one side leaves the other to grow."""
+        peaks, centre = self.climber.peaks, self.centre
+        self.set.likelihood.coordinates.parameter(centre, self.set.solver.inner)
+        x = row(peaks.directions, peaks.leader)
+        combine(out, 2 * max(dot(x, centre), 0.0) / (dot(centre, centre) + TINY), centre, -1.0, x)
+
+    @method
+    def scatter(self, out: Vector, k: int) -> None:
+        """Point k of a sequence that is scattered over the ellipsoid that fits the loss at the estimate."""
+        solver = self.set.solver
+        for j in range(len(self.farthest.factor)):
+            out[j] = k * k * math.sqrt(j + math.pi) % 1 - 0.5
+        from_white(self.direction, self.screen.inverse, out)
+        combine(self.direction, 1.0, solver.inner, math.sqrt(2 * radius(solver) / dot(out, out)), self.direction)
+        self.set.likelihood.coordinates.parameter(out, self.direction)
+
+    @method
+    def unbounded(self, out: Vector, exact: bool) -> bool:
+        """If the set is unbounded, it is along some axis: find the first."""
+        level_set, coordinates = self.set, self.set.likelihood.coordinates
+        for i in range(0 if coordinates.complete and confined(level_set.solver) else 2 * len(self.farthest.factor)):
             fill(out, 0.0)
             out[i // 2] = -1.0 if i % 2 else 1.0
-            if not likelihood.coordinates.direction(self.direction, out) or (
-                exact and self.set.unbounded(self.direction)
-            ):
-                return
-        for i in range(dim):
-            likelihood.coordinates.parameter(row(farthest.factor, i), row(screen.inverse, 0, i))
-        likelihood.coordinates.parameter(self.other, solver.inner if exact else screen.centre)
-        radius = math.sqrt(2 * (solver.level.low - solver.floor.high)) if exact else screen.radius
-        farthest.arm(out, self.other, radius)
-        if not exact:
-            return
-        copy(row(starts, 0), out)
-        count = 1
-        wide = screen.extent > 1
-        for i in range(6 * dim if wide else 2 * dim):  # the ends of the longer axes; for a wide set, points between too
-            axis, sign = i // 2 % dim, -1.0 if i % 2 else 1.0
-            if wide or farthest.squares[axis] > 0.25 * farthest.squares[farthest.longest]:
-                lean = (0.0, 0.7, -0.7)[i // (2 * dim)] * radius
-                combine(self.x, sign * radius, row(farthest.factor, axis), lean, row(farthest.factor, (axis + 1) % dim))
-                combine(self.x, 1.0, self.x, 1.0, self.other)
-                normalise(row(starts, count), self.x)
-                count += dot(self.x, self.x) > 0
-        for i in range(count):
-            self.value(row(starts, i))
-            self.values[i] = math.sqrt(dot(self.theta, self.theta))
-            normalise(row(starts, i), self.theta)
-            if self.values[i] >= likelihood.ball * (1 - 10 * FINEST):
-                copy(out, row(starts, i))
-                return
-        top = -math.inf
-        for _ in range(min(_CLIMBS, count)):
-            k = 0
-            for i in range(count):
-                k = i if self.values[i] > self.values[k] else k
-            if not self.values[k] > 0.9 * top:
-                break
-            copy(self.x, row(starts, k))
-            height = self.climb()
-            for i in range(count):  # starts this near the path lead to the same place
-                if max(dot(row(starts, i), self.x), dot(row(starts, i), row(starts, k))) > 0.998:
-                    self.values[i] = -math.inf
-            if height > top:
-                top = height
-                copy(out, self.x)
+            if not coordinates.direction(self.direction, out) or (exact and level_set.unbounded(self.direction)):
+                return True
+        return False
 
     @method
-    def value(self, x: Vector) -> float:
-        """h(x). Leaves its maximiser in `theta`."""
-        likelihood, solver = self.set.likelihood, self.set.solver
-        likelihood.coordinates.direction(self.direction, x)
-        solver.begin(self.direction, -math.inf, math.inf)
-        self.screen.aim(self.direction)
-        self.unsettled += solver.maximise(self.direction, SPHERE_TOLERANCE, 0.0, -math.inf, math.inf) == UNSETTLED
-        likelihood.coordinates.parameter(self.theta, solver.step.trial)
-        return solver.value.low
-
-    @method
-    def climb(self) -> float:
-        """Move `x` to a local maximum of h on the sphere by Newton's method, damped towards x = theta / |theta|."""
-        likelihood, solver, x, bend = self.set.likelihood, self.set.solver, self.x, self.bend
-        height, damping = self.value(x), 1.0
-        for _ in range(50):
-            norm, width = math.sqrt(dot(self.theta, self.theta)), height - dot(self.direction, solver.inner)
-            if norm >= likelihood.ball * (1 - 10 * FINEST) or not solver.certificate.valid:
-                normalise(x, self.theta)
-                return norm
-            combine(self.slope, 1.0, self.theta, -dot(x, self.theta), x)
-            # h's Hessian is tau times the solver's inverse, less its part along x.
-            for i in range(len(bend)):
-                fill(row(bend, i), 0.0)
-            for i in range(len(bend)):
-                self.work = poll(self.work + bend.size)
-                likelihood.coordinates.parameter(self.other, row(solver.step.inverse, 0, i))
-                add_outer(bend, -solver.step.tau, self.other)
-            to_white(self.white, solver.step.inverse, self.direction)
-            from_white(self.direction, solver.step.inverse, self.white)
-            likelihood.coordinates.parameter(self.other, self.direction)
-            add_outer(bend, solver.step.tau / dot(self.white, self.white), self.other)
-            damping, gain = max(damping / 4, 1e-3), -math.inf
-            while gain <= 0 and damping < 20:
-                if invert(self.root, bend, norm + damping * width, solver.step.ones):
-                    to_white(self.white, self.root, self.slope)
-                    if dot(self.white, self.white) < SPHERE_TOLERANCE * width * min(1.0, 0.1 / damping):
-                        return height
-                    from_white(self.other, self.root, self.white)
-                    combine(self.other, 1.0, self.other, 1.0, x)
-                    normalise(self.other, self.other)
-                    gain = self.value(self.other) - height
-                damping *= 1 if gain > 0 else 5
-            if gain <= 0:
-                break
-            copy(x, self.other)
-            height += gain
-        return height
+    def guess(self, out: Vector, centre: Vector, size: float) -> None:
+        """The best arm for an ellipsoid of the screen's shape."""
+        coordinates = self.set.likelihood.coordinates
+        for i in range(len(self.farthest.factor)):
+            coordinates.parameter(row(self.farthest.factor, i), row(self.screen.inverse, 0, i))
+        coordinates.parameter(self.centre, centre)
+        self.farthest.arm(out, self.centre, size)
