@@ -117,19 +117,21 @@ class Ascent(SphereSearch):
         climber, peaks, solver, n = self.climber, self.climber.peaks, self.set.solver, self.set.stream.n
         dim, youth = len(self.farthest.factor), _YOUNG / max(n, 1)
         owed = peaks.owed + (n - peaks.chosen) * _STARTS * min(math.sqrt(youth), youth) if peaks.held else math.inf
-        peaks.owed, peaks.chosen = min(owed, 2 * dim + 8), n
+        peaks.owed, peaks.chosen = min(owed, 4 * dim + 16), n
         climber.follow()
         if not peaks.held or n >= peaks.due:  # of the arms that reach the ball's surface, this chooses one
             climber.refits.tighten(1e-3 * radius(solver))
             self.guess(self.start, solver.inner, _SHRINK * math.sqrt(2 * (solver.level.low - solver.floor.high)))
             climber.start(self.start)
             peaks.held, peaks.due = 1 << peaks.leader if peaks.reached else peaks.held, n * (1 + _TENURE / dim)
+        mirrored = -1
         while peaks.owed >= 1 and not peaks.reached:
             peaks.owed, peaks.starts = peaks.owed - 1, peaks.starts + 1
-            if peaks.starts % 3:
+            if peaks.starts % 3 or mirrored == peaks.leader:
                 self.scatter(self.start, peaks.starts)
             else:
                 self.opposite(self.start)
+                mirrored = peaks.leader
             climber.start(self.start)
         self.unsettled, climber.unsettled = climber.unsettled, 0
 
