@@ -105,7 +105,7 @@ def test_sets_with_several_far_corners(family, S, rule, dim, norm, seed, round):
 @pytest.mark.parametrize(("family", "S"), [(Logistic(), None), (Logistic(), 10.0), (Poisson(), 10.0)], ids=str)
 @pytest.mark.parametrize("batch", [1, 50])
 def test_following_the_peaks_is_as_good_as_searching_from_cold(family, S, batch):
-    """Neither is sure to find the highest. Without new starts, a tenth of the choices fall short."""
+    """Neither is sure to find the highest. Without new starts, a fifth or more of the choices fall short."""
     policy, X, y = played(family, S, rules.Mixture(), 5, 2.0, 4000, batch=batch)
     cs, shortfalls = policy.cs, []
     for t in range(0, len(X) - 100, 100):
