@@ -28,6 +28,7 @@ TARGETS = {  # in draws
     ("MNLUCB", 5): 12,
     ("MLogB", 5): 12,
     ("Thompson-multinomial", 5): 12,
+    **{(name, 5): 8 if name in ("EMK", "EVILL") else 4 for name in problems.BASELINES},
 }
 OTHERS = [(name, 5) for name in ("OFULogPlus", "OFULogR", "OFULog", "Greedy", "Uniform")]
 
@@ -49,6 +50,17 @@ def test_policy(case, key):
     policy, horizon = problems.policy(name, dim), case.size(10**5 if dim == 100 else 10**6)
     environment, growth = problems.environment(policy.family, dim), None if name == "OFULog" else LEVEL
     case.play(f"{name}, d = {dim}", policy, environment, horizon, ARMS, TARGETS.get(key), growth)
+
+
+@pytest.mark.parametrize("dim", [30, 50])
+@pytest.mark.parametrize("name", ["default", "OFULogPlus", "Guarded", "Thompson", "Uniform"])
+def test_many_columns(case, name, dim):
+    """Over these rounds the set stays wide, so exact optimism reads the rows in each."""
+    policy, horizon, played = problems.policy(name, dim), case.size(10**4), []
+    environment = problems.environment(policy.family, dim)
+    fastcs.simulate(policy, environment, horizon=100, workers=1)
+    spent = case.time(lambda: played.append(fastcs.simulate(policy, environment, horizon=horizon, workers=1)), 1)
+    case.report(f"{name}, d = {dim}, {horizon:,} rounds", spent, "s", f"regret {figure(played[0].regret[0, -1])}")
 
 
 def test_published_method(case):

@@ -11,7 +11,10 @@ from fastcs.components.stream import Stream
 
 
 class Region(State):
-    """Answers queries about a stream's set. Answers depend on the rows alone, never on earlier queries."""
+    """Answers queries about a stream's set. Answers depend on the rows alone, never on earlier queries.
+
+    Only a `look` may build on the last, within its tolerance.
+    """
 
     stream: Stream
     radius_scale: float  # multiplies level - floor
@@ -73,6 +76,14 @@ class Region(State):
         for i in range(len(directions)):
             low[i], high[i] = 0.0 - self.bound(row(directions, i), -1.0, tol), self.bound(row(directions, i), 1.0, tol)
 
+    def start_tracking(self, directions: Matrix) -> None:
+        """Call this before `track`."""
+
+    @method
+    def look(self, directions: Matrix, tol: float, low: Vector, high: Vector) -> None:
+        self.fit(self.stream.confidence, tol)
+        self.intervals(directions, tol, low, high)
+
     @method
     def track(
         self, X: Matrix, y: Vector, options: Matrix, directions: Matrix, tol: float, low: Matrix, high: Matrix
@@ -82,7 +93,6 @@ class Region(State):
         for look in range(len(low)):
             for i in range(look * every, (look + 1) * every):
                 take(self.stream, row(X, i), y[i], options_of(options, i))
-            self.fit(self.stream.confidence, tol)
-            self.intervals(directions, tol, row(low, look), row(high, look))
+            self.look(directions, tol, row(low, look), row(high, look))
             contradicted |= self.contradicted
         return contradicted
