@@ -115,13 +115,18 @@ def test_following_the_peaks_is_as_good_as_searching_from_cold(family, S, batch)
 
 
 @pytest.mark.parametrize(
-    ("S", "rule", "norm", "reaches"),
-    [(5.0, rules.R2CS(), 4.0, True), (5.0, rules.Mixture(), 5.0, True), (None, rules.Mixture(), 2.0, False)],
+    ("S", "rule", "dim", "norm", "reaches"),
+    [
+        (5.0, rules.R2CS(), 6, 4.0, True),
+        (5.0, rules.Mixture(), 6, 5.0, True),
+        (None, rules.Mixture(), 6, 2.0, False),
+        (10.0, rules.Mixture(), 16, 2.0, False),
+    ],
     ids=str,
 )
-def test_an_arm_taken_from_a_kept_model_meets_the_tolerance(S, rule, norm, reaches):
+def test_an_arm_taken_from_a_kept_model_meets_the_tolerance(S, rule, dim, norm, reaches):
     """At a local maximum the value is the norm of its maximiser; and where the set reaches the ball, that is S."""
-    policy, X, y = played(Logistic(), S, rule, 6, norm, 6000)
+    policy, X, y = played(Logistic(), S, rule, dim, norm, 6000 if dim < 10 else 2001)
     for t in range(400, len(X), 400):
         policy.update(X[t - 400 : t], y[t - 400 : t])
         problem, radius = twin(policy.cs, X[:t], y[:t])

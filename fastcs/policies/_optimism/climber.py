@@ -143,6 +143,7 @@ class Climber(State):
         else:
             self.refits.screen.aim(direction)
         while True:
+            solver.search.decrement, solver.model.keep = 0.0, False  # the climb needs each point's own Hessian
             self.unsettled += solver.maximise(direction, share, 0.0, -math.inf, math.inf) == UNSETTLED
             result = _arrive(self, solver.value.low, solver.value.high)
             asked, share = share, _tolerance(top - max(self.norm, solver.value.high), self.spread, _ROUGH)
