@@ -30,8 +30,7 @@ class Fit(State):
     n: int  # the rows and tolerance of the last fit
     tol: float
     settled: bool
-    bookmark: Bookmarks  # where `follow` last ended,
-    bounded: bool  # and whether a minimiser was then known to exist
+    bookmark: Bookmarks  # where `follow` last ended
 
     def __init__(self, likelihood: Likelihood, solver: Solver) -> None:
         self.likelihood, self.solver, self.anchor, self.n = likelihood, solver, zeros(len(solver.inner)), -1
@@ -52,14 +51,13 @@ class Fit(State):
         """As `run`, but go on from where the last such call ended."""
         solver = self.solver
         self.catch_up()
+        solver.restart(self.anchor)  # so that no other query leaves a trace
         if self.bookmark.recall(0):
-            solver.bounded = self.bounded  # more rows cannot undo that
             self.settled = solver.minimise(solver.model.point, COARSE, max(gap, FIT_GAP), False) != UNSETTLED
         else:
             self.settled = self.restart(gap)
         if self.settled:
             self.bookmark.keep(0)
-            self.bounded = solver.bounded
 
     @method
     def catch_up(self) -> None:

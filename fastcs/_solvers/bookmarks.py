@@ -12,7 +12,7 @@ from fastcs._numba import Indices, Matrix, State, Tensor, Vector, inline, method
 from fastcs._numba.lanes import flat, padded, row, zeros
 from fastcs._solvers.likelihood import Likelihood
 from fastcs._solvers.problem import COARSE
-from fastcs._solvers.solver import Solver, start_at
+from fastcs._solvers.solver import Solver, prove_bounded, start_at
 
 _MEMORY = 2**27  # bytes, for all the slots together
 _STALE = 1.5  # once the rows have grown by this factor, a fresh start is the better one
@@ -31,7 +31,7 @@ class Bookmarks(State):
         area = likelihood.size * padded(likelihood.size)
         slots = min(wanted, max(1, _MEMORY // (32 * area)))
         self.likelihood, self.solver, self.rows = likelihood, solver, np.zeros(slots, np.int64)
-        self.numbers, self.vectors = np.zeros((slots, 10)), zeros(slots, 2, likelihood.size)
+        self.numbers, self.vectors = np.zeros((slots, 11)), zeros(slots, 2, likelihood.size)
         self.hessians, self.inverses = zeros(slots, 2, area), zeros(slots, 2 * area)
 
     @method
@@ -47,7 +47,7 @@ class Bookmarks(State):
             own = row(self.numbers, slot)
             own[0], own[1], own[2], own[3] = likelihood.version, likelihood.penalty, step.multiplier, step.shift
             own[4], own[5], own[6], own[7] = model.value, model.error, model.slope_error, model.rounding
-            own[8], own[9] = model.drift, model.source
+            own[8], own[9], own[10] = model.drift, model.source, self.solver.bounded
             _exchange(self, slot, True)
 
     @method
@@ -62,6 +62,7 @@ class Bookmarks(State):
         start_at(solver, row(self.vectors, slot, 0), COARSE, own[2])
         solver.step.shift, model.value, model.error, model.slope_error = own[3], own[4], own[5], own[6]
         model.rounding, model.drift, model.source = own[7], own[8], int(own[9])
+        prove_bounded(solver, own[10] > 0)  # more rows cannot undo that
         _exchange(self, slot, False)
         copy(model.origin, model.point)
         likelihood.extend(model, self.rows[slot])

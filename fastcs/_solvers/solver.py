@@ -236,6 +236,12 @@ def prove_floor(solver: Solver, low: float) -> None:
 
 
 @inline
+def prove_bounded(solver: Solver, bounded: bool) -> None:
+    """Hand in whether a minimiser is known to exist."""
+    solver.bounded |= bounded
+
+
+@inline
 def prove_point(solver: Solver, point: Vector, top: float) -> None:
     """Hand in a point of the ball whose loss is at most `top`."""
     if top < solver.floor.high:
