@@ -328,8 +328,9 @@ class ConfidenceSequence(Updatable):
                 self._extend(batch, start, last)
                 contradicted |= region.track(*batch[last:stop], stack, tol, low[part], high[part])
             self._extend(batch, looks * every, batch.size)
-            if looks:
-                self._queries.warn(contradicted)
+            if batch.size % every or not looks:  # doubts are judged from a fit to all the rows
+                self._fit(tol)
+            self._queries.warn(contradicted)
         return (np.maximum.accumulate(low), np.minimum.accumulate(high)) if intersect else (low, high)
 
     @_query

@@ -18,7 +18,7 @@ from fastcs._sets.level_set import LevelSet
 from fastcs._solvers.certificate import ceilings
 from fastcs._solvers.problem import COARSE, EXACT, FINE, NEAREST, SLOPE
 from fastcs._solvers.solver import Solver
-from tests.cases import assert_bound, cases, fitted, outcomes, pad, sample, twin, twin_family, unit_ball
+from tests.cases import Case, assert_bound, cases, fitted, outcomes, pad, sample, twin, twin_family, unit_ball
 from tests.twins import sets
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::fastcs.ModelWarning")
@@ -401,6 +401,32 @@ def test_a_kept_hessian_is_within_its_drift(family, length):
         assert model.value == pytest.approx(problem.excess(model.point[:size]), rel=1e-12)
         np.testing.assert_allclose(model.gradient[:size], gradient, atol=1e-11)
         assert abs(np.log(linalg.eigvalsh(root.T @ root, model.hessian[:, :size]))).max() <= model.drift < 5 * length
+
+
+def test_a_kept_inverse_never_serves_a_multiplier_below_its_shift():
+    rng, accepted = np.random.default_rng(0), 0
+    for n, S in (20, 3.0), (60, 10.0), (300, 25.0):
+        cs = fitted(Logistic(), *sample(Logistic(), n, 16, S / 2)[:2], norm_bound=S)
+        cs.interval(np.ones(16))
+        base, step = cs._region.base, cs._region.set.solver.step
+        for _ in range(100):
+            step.shift = 10 ** rng.uniform(-4, 0) * np.trace(base.hessian) / 16
+            root = np.linalg.inv(np.linalg.cholesky(base.hessian + step.shift * np.eye(16)))
+            step.inverse[:], step.multiplier = [root, root.T], step.shift * (1 + 10 ** rng.uniform(-2, 2))
+            if step.solve(base, pad(rng.normal(size=16)), base.value + rng.random() * cs.radius, 0.0, True):
+                assert step.multiplier >= step.shift
+                accepted += 1
+    assert accepted > 30
+
+
+@pytest.mark.filterwarnings("ignore:a solve did not converge")
+def test_rounding_in_the_cone_search_does_not_bound_separated_data():
+    cs, X, y, _ = Case((Multinomial(3), rules.Mixture()), 5, 100, None, 0.5, {"large", "rare"}, 399).build()
+    cs.update(X[:33], y[:33])
+    problem, radius = twin(cs, X[:33], y[:33])
+    for x, low, high in zip(np.eye(10), *map(np.ravel, cs.interval()), strict=True):
+        assert_bound(high, x, problem, radius, np.inf)
+        assert_bound(-low, -x, problem, radius, np.inf)
 
 
 def test_a_certificate_allows_for_drift():

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fastcs import Logistic, Multinomial, Poisson, rules
+from fastcs import ConfidenceSequence, Logistic, ModelWarning, Multinomial, Poisson, rules
 from tests.cases import assert_bound, fitted, sample, twin
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -59,3 +59,26 @@ def test_other_directions_start_afresh():
     used, fresh = fitted(Logistic(), X[:900], y[:900]), fitted(Logistic(), X[:950], y[:950])
     used.track(X[900:950], y[900:950], [1, 0, 0])
     np.testing.assert_array_equal(*(cs.track(X[950:], y[950:], [0, 1, 0]) for cs in (used, fresh)))
+
+
+@pytest.mark.parametrize("rule", [rules.Mixture(), rules.R2CS(), rules.OFUGLB(), rules.EWA(2.0)], ids=str)
+def test_looks_hold_where_the_anchor_moves(rule):
+    X, y, _ = sample(Logistic(), 1200)
+    tracked, asked = (ConfidenceSequence(Logistic(), dim=3, norm_bound=3.0, rule=rule) for _ in range(2))
+    for rows, found in zip(
+        np.arange(1200).reshape(-1, 50), np.hstack(tracked.track(X, y, [1, 0, 0], every=50)), strict=True
+    ):
+        asked.update(X[rows], y[rows])
+        exact = np.array(asked.interval([1, 0, 0]))
+        excess = (found - exact) / (exact - asked.estimate[0])
+        assert (excess > -1.1e-6).all() and (excess < 1e-3).all()
+
+
+@pytest.mark.parametrize("every", [20, 100])
+def test_rows_after_the_last_look_count_in_the_warnings(every):
+    for seed in range(40):
+        X, y, _ = sample(Poisson(1.0), 39, seed=seed)
+        ConfidenceSequence(Poisson(1.0), dim=3).track(X, y, every=every)
+    with pytest.warns(ModelWarning) as caught:
+        ConfidenceSequence(Poisson(1.0), dim=3).track(X, 30 * y, every=every)
+    assert any("overdispersed" in str(warning.message) for warning in caught)

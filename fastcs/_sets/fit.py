@@ -51,7 +51,7 @@ class Fit(State):
         """As `run`, but go on from where the last such call ended."""
         solver = self.solver
         self.catch_up()
-        solver.restart(self.anchor)  # so that no other query leaves a trace
+        solver.restart(self.anchor)  # this forgets other queries, and the floor of the anchor's rows
         if self.bookmark.recall(0):
             self.settled = solver.minimise(solver.model.point, COARSE, max(gap, FIT_GAP), False) != UNSETTLED
         else:

@@ -118,9 +118,10 @@ class LikelihoodRegion(Region):
             return math.inf
         solver.begin(direction, -math.inf, math.inf)
         if width(solver.value) > 0:
-            if slot < 0 or not self.bookmarks.recall(slot):
+            settled = slot >= 0 and self.bookmarks.recall(slot) and _narrow(self, tol)
+            if not settled:
                 solver.aim(direction, self.base, self.inverse, self.shift, self.multiplier)
-            settled = solver.maximise(direction, 0.9 * tol, 0.0, -math.inf, math.inf) != UNSETTLED
+                settled = _narrow(self, tol)
             self.unsettled += not settled
             if slot >= 0 and settled:
                 self.bookmarks.keep(slot)
@@ -156,3 +157,9 @@ def _run(region: LikelihoodRegion, fit: Fit, gap: float) -> bool:
         return fit.run(gap)
     fit.follow(gap)
     return True
+
+
+@inline
+def _narrow(region: LikelihoodRegion, tol: float) -> bool:
+    """Returns whether the solve converged."""
+    return region.set.solver.maximise(region.direction, 0.9 * tol, 0.0, -math.inf, math.inf) != UNSETTLED

@@ -47,8 +47,8 @@ class Cone(State):
             copy(self.residual, x)
             for i in range(self.active):
                 combine(self.residual, 1.0, self.residual, -self.weights[i], row(self.generators, i))
-            left = math.sqrt(dot(self.residual, self.residual) / dot(x, x))
-            if not left > FLATNESS:
+            left = math.sqrt(dot(self.residual, self.residual) / dot(x, x)) if dot(x, x) > 0 else 0.0
+            if left <= FLATNESS:
                 combine(x, 1.0, x, -1.0, self.residual)
                 return False
             if self.active == size or self.steepest() <= FLATNESS + SUM_ROUNDING / left:
@@ -111,7 +111,8 @@ class Cone(State):
         for i in range(active):
             if fitted[i] <= 0 and weights[i] <= share * (weights[i] - fitted[i]):
                 share, blocking = weights[i] / max(weights[i] - fitted[i], TINY), i
-        combine(weights, 1 - share, weights, share, fitted)
+        for i in range(active):  # rounding must not leave one below 0
+            weights[i] = max((1 - share) * weights[i] + share * fitted[i], 0.0)
         if blocking >= 0:
             self.active -= 1
             weights[blocking] = weights[self.active]

@@ -100,6 +100,7 @@ class NewtonStep(State):
             shared = dot(along, normal)
             rate = dot(normal, normal) - (shared * (shared - excess / tau) / width if tau > 0 else 0.0)
             nu = safeguarded(max(nu + norm * (math.sqrt(norm) / problem.ball - 1) / rate, least), below, above)
+            nu = max(nu, least) if kept else nu  # a certificate needs the shift to be at most nu
         return not kept
 
 

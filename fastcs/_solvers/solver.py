@@ -99,7 +99,7 @@ class Solver(State):
     @method
     def begin(self, x: Vector, low: float, high: float) -> None:
         """Start `value` for a direction, from what the ball and `inner` give and from any bounds already proven."""
-        top, self.certificate.valid = math.inf if dot(x, x) > 0 else 0.0, False
+        top, self.certificate.valid = 0.0 if dot(x, x) == 0 else math.inf, False
         if top > 0 and self.problem.ball < math.inf:
             corner(self.problem, self.best, x)
             top = dot(x, self.best)
