@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test boundscheck bench lint installs
+.PHONY: demo test boundscheck bench leaderboard lint installs
 
 demo: .venv/has-plot
 	$(BIN)/python examples/demo.py
@@ -20,6 +20,10 @@ boundscheck: .venv/has-test
 
 bench: .venv/has-bench
 	$(BIN)/python -m pytest bench
+
+# Every policy on every problem of bench/suite.py, for docs/leaderboard.md. If stopped, it goes on where it left off.
+leaderboard: .venv/has-plot
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m bench.leaderboard
 
 lint: .venv/has-test
 	$(BIN)/ruff check . .ci

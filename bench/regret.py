@@ -177,11 +177,11 @@ def radii(runs, workers):
         print(f"| d = {dim}, S = {bound}, n = {count} | {' | '.join(f'{x:.2f}' for x in widths.mean(axis=0))} |")
 
 
-def suite_run(problem, run):
+def suite_run(problem, plan, run):
     """On one instance: the regret of each policy of the table, then Guarded's bound and its overruled rounds."""
-    env = problem.environment(run)
+    env = plan.environment
     model, paid = dict(dim=env.dim, family=env.family), dict(rewards=env.rewards)
-    bounded = model | dict(norm_bound=1.25 * np.linalg.norm(env.theta))
+    bounded = model | dict(norm_bound=problem.norm_bound)
     field = [
         policies.Guarded(**bounded, **paid),
         policies.Thompson(**bounded, **paid),
@@ -189,8 +189,7 @@ def suite_run(problem, run):
         policies.Optimistic(fastcs.ConfidenceSequence(**bounded), exact=False, **paid),
         policies.Uniform(**model),
     ]
-    plan = Plan(env, problem.horizon, seed=run, batch=problem.batch, delay=0, points=1, record=False)
-    played = [Run.start(plan, policy, 0) for policy in field]
+    played = [Run.start(plan, policy, run) for policy in field]
     for one in played:
         one.loop.advance(problem.horizon)
     return [*(one.loop.regret for one in played), played[0].policy.regret_bound, played[0].policy.overruled]
@@ -203,8 +202,10 @@ def suite(runs, workers):
     shares = {False: [], True: []}
     for problem in PROBLEMS:
         count = max(runs // 5, 2) if problem.horizon * problem.dim > 10**6 else runs
+        plan = Plan(problem.study(), problem.horizon, seed=0, batch=problem.batch, delay=0, points=1, record=False)
         with ThreadPoolExecutor(workers) as pool:
-            ours, theirs, *rest = np.transpose(list(pool.map(functools.partial(suite_run, problem), range(count))))
+            rows = list(pool.map(functools.partial(suite_run, problem, plan), range(count)))
+        ours, theirs, *rest = np.transpose(rows)
         share, error = ratio(ours, theirs)
         shares[problem.held_out].append(share)
         cells = [mean(ours), mean(theirs), f"{share:.2f} ± {error:.2f}", *(f"{x.mean():,.0f}" for x in rest)]

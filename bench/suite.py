@@ -131,9 +131,10 @@ class Problem:
         rewards = REWARDS if self.family == "multinomial" else None
         return Environment(FAMILIES[self.family], self.theta, self.offered(self.dim), rewards=rewards)
 
-    def environment(self, run: int) -> Environment:
-        """One run's instance, for the seed 0."""
-        return self.study().instance(run=run)
+    @property
+    def title(self) -> str:
+        """Its name, with its rounds if they are not the usual number."""
+        return f"{self}" + ("" if self.horizon == Problem.horizon else f", {self.horizon:,} rounds")
 
     def __str__(self) -> str:
         return f"{self.name}, d = {self.dim}" + ("" if self.family == "logistic" else f", {self.family.capitalize()}")

@@ -1,6 +1,6 @@
 """Repeat the experiment of the OFULog+ poster, and then play a million rounds of OFULog+.
 
-The policy labelled "fastcs default" is `Optimistic` under the default rule.
+Beside the published policies play `Guarded`, which we recommend, `Optimistic` under the default rule, and `Thompson`.
 """
 
 import argparse
@@ -21,14 +21,16 @@ def environment(norm_bound: float) -> fastcs.Environment:
 
 def field(norm_bound: float) -> dict[str, policies.Policy]:
     cs = fastcs.ConfidenceSequence(fastcs.Logistic(), dim=DIM, norm_bound=norm_bound)
-    published = {
+    classes = {
+        "Guarded": policies.Guarded,
+        "Thompson": policies.Thompson,
         "OFULog+": policies.OFULogPlus,
         "OFUGLB": policies.OFUGLB,
         "OFULog-r": policies.OFULogR,
         "ada-OFU-ECOLog": policies.AdaOFUECOLog,
     }
-    named = {name: make(dim=DIM, norm_bound=norm_bound) for name, make in published.items()}
-    return {"fastcs default": policies.Optimistic(cs)} | named
+    named = {name: make(dim=DIM, norm_bound=norm_bound) for name, make in classes.items()}
+    return {"Optimistic": policies.Optimistic(cs)} | named
 
 
 def final_sets(norm_bound: float, horizon: int) -> dict[str, fastcs.ConfidenceSequence]:

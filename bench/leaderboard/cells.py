@@ -1,0 +1,139 @@
+"""One policy on one problem: timed, tuned, and then played, within a budget of CPU time."""
+
+import dataclasses
+import functools
+import inspect
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import fastcs
+from bench.leaderboard.limit import TOO_SLOW, limited
+from bench.suite import PROBLEMS, Problem
+from fastcs import Result, arms
+from fastcs.cli import field
+
+POLICIES = field.POLICIES | {"Optimistic(exact=False)": functools.partial(field.POLICIES["Optimistic"], exact=False)}
+YARDSTICKS = "Thompson", "Uniform"
+SCALES = 1e-4, 1e-3, 0.01, 0.1, 0.3, 1.0
+
+Cell = dict[str, Any]  # "published" and "tuned" are each a Result, or a text that says why there is none
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What each policy may spend on one problem. Times are CPU seconds."""
+
+    limit: float  # for a timing run
+    share: float  # for each of tuning, the runs as published, and the tuned runs
+    fewest: int  # runs
+    most: int
+    tuning_rounds: int
+    tuning_limit: float
+
+    @classmethod
+    def of(cls, problem: Problem, factor: float) -> "Budget":
+        if large(problem):
+            return cls(3.0 * factor, 1.5 * factor, 3, max(3, round(4 * factor)), problem.horizon // 10, factor)
+        return cls(1.5 * factor, 0.6 * factor, 3, max(3, round(20 * factor)), problem.horizon, 1.5 * factor)
+
+    def runs(self, seconds: float, fewest: int) -> int:
+        """As many as fit in a share, if each takes this long."""
+        return int(np.clip(self.share / seconds, fewest, self.most))
+
+
+def large(problem: Problem) -> bool:
+    return problem.horizon * problem.dim > 10**6
+
+
+def seeds(problem: Problem) -> tuple[int, int]:
+    """That of the runs that are reported, and that for timing and tuning. No two problems share one."""
+    number = PROBLEMS.index(problem)
+    return 2 * number, 2 * number + 1
+
+
+def maker(name: str, problem: Problem) -> functools.partial:
+    """The policy's constructor, given those facts of the problem that it takes."""
+    env, taken = problem.study(), inspect.signature(POLICIES[name]).parameters
+    facts = dict(dim=env.dim, norm_bound=problem.norm_bound, family=env.family, rewards=env.rewards)
+    facts["horizon"] = problem.horizon
+    return functools.partial(POLICIES[name], **{key: fact for key, fact in facts.items() if key in taken})
+
+
+def unsupported(name: str, problem: Problem) -> str | None:
+    """Why the policy cannot play the problem, if so. It plays two rounds to find out, which compiles all it needs."""
+    other_family = "not for this family"
+    if field.made_for(name.partition("(")[0]) not in (None, problem.family):
+        return other_family
+    try:
+        policy = maker(name, problem)()
+    except (TypeError, ValueError) as error:
+        if "family" not in str(error):
+            raise
+        return other_family
+    try:
+        fastcs.simulate(policy, env := problem.study(), horizon=2, workers=1)
+    except ValueError as error:
+        if not (isinstance(env.arms, arms.Ball) and "needs a finite arm set" in str(error)):
+            raise
+        return "not for the ball"
+    return None
+
+
+def play(name: str, problem: Problem, scale: float, horizon: int, seed: int, runs: int, limit: float) -> Result | str:
+    """All the runs, with their mean CPU time as `seconds`; or none, if that would pass the limit."""
+
+    def work() -> Result:
+        settings = {"radius_scale": [scale]} if tunable(name) else {}
+        named, env = fastcs.grid(maker(name, problem), name, **settings), problem.study()
+        options = dict(seed=seed, batch=problem.batch, points=1, workers=1)
+        fastcs.compare(named, env, horizon=2, **options)  # a new process is slow to touch its memory at first
+        began = time.thread_time()  # while the limit is set, the clock of the process moves only by milliseconds
+        (result,) = fastcs.compare(named, env, horizon=horizon, runs=runs, **options).values()
+        return dataclasses.replace(result, seconds=np.full(runs, (time.thread_time() - began) / runs))
+
+    return limited(work, runs * limit)
+
+
+def tunable(name: str) -> bool:
+    return "radius_scale" in inspect.signature(POLICIES[name]).parameters
+
+
+def measure(name: str, problem: Problem, budget: Budget) -> Cell:
+    if reason := unsupported(name, problem):
+        return dict(published=reason, tuned=reason, tuning_runs=0)
+    (reported, apart), playing = seeds(problem), functools.cache(functools.partial(play, name, problem))
+
+    def final(scale: float) -> Result | str:
+        if name in YARDSTICKS and scale == 1:  # every other policy's runs must have a partner
+            return playing(scale, problem.horizon, reported, budget.most, 10 * budget.limit)
+        if isinstance(timed := playing(scale, problem.horizon, apart, 1, budget.limit), str):
+            return timed
+        runs = budget.runs(timed.seconds[0], budget.fewest)
+        return playing(scale, problem.horizon, reported, runs, 2 * budget.limit)
+
+    def trial(scale: float, runs: int) -> Result | str:
+        return playing(scale, budget.tuning_rounds, apart, runs, budget.tuning_limit * min(runs, 2))
+
+    best, runs = tune(trial, budget) if tunable(name) else (1.0, 0)
+    return dict(published=final(1.0), tuned=best if isinstance(best, str) else final(best), tuning_runs=runs)
+
+
+def tune(trial: Callable[[float, int], Result | str], budget: Budget) -> tuple[float | str, int]:
+    """The scale with the least regret, or why there is none; and the number of runs that each scale played."""
+    times = {}
+    for scale in SCALES:
+        if isinstance(result := trial(scale, 1), str):
+            if result != TOO_SLOW or not times:
+                return result, 0
+            break  # a wider set is seldom quicker
+        times[scale] = result.seconds[0]
+    runs, regrets = budget.runs(sum(times.values()), 1), {}
+    for scale in reversed(times):  # so that a tie goes to the scale nearest the published one
+        if isinstance(result := trial(scale, runs), str):
+            return result, 0
+        regrets[scale] = result.mean[-1]
+    return min(regrets, key=regrets.get), runs
