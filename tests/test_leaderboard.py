@@ -28,11 +28,11 @@ def result(regrets, scale=1.0):
 def test_it_resumes_and_writes_its_page(tmp_path, monkeypatch):
     measured, measure = [], cells.measure
 
-    def stopping(name, problem, budget):
+    def stopping(name, problem, *budgets):
         measured.append(name)
         if len(measured) == 3:
             raise KeyboardInterrupt
-        return measure(name, problem, dataclasses.replace(budget, limit=60, tuning_limit=60, tuning_rounds=100))
+        return measure(name, problem, *(dataclasses.replace(budget, limit=60) for budget in budgets))
 
     def run(budget):
         options = f"--budget {budget} --workers 1 --problems 0 --policies Guarded MLogB".split()
@@ -72,7 +72,7 @@ def test_tuning_takes_the_best_scale_before_the_first_that_is_too_slow():
     def trial(scale, runs):
         return TOO_SLOW if scale == 0.1 else result([{0.001: 2, 1.0: 1}.get(scale, 5)] * runs)
 
-    assert cells.tune(trial, cells.Budget(1, 6, 3, 20, 100, 1)) == (0.001, 4)
+    assert cells.tune(trial, cells.Budget(100, 1, 6, 1, 20)) == (0.001, 3)
     assert not set.intersection(*map(set, zip(*map(cells.seeds, suite.PROBLEMS), strict=True)))
 
 

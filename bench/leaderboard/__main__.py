@@ -36,7 +36,7 @@ def fill(folder: Path, budget: float, numbers: list[int], name: str) -> None:
     for number in numbers:
         if not (file := path(folder, name, number)).exists():
             problem, before = PROBLEMS[number], sum(os.times()[2:4])
-            cell = cells.measure(name, problem, cells.Budget.of(problem, budget))
+            cell = cells.measure(name, problem, *cells.budgets(problem, budget))
             storage.save(cell | {"spent": (spent := sum(os.times()[2:4]) - before)}, file)
             print(f"{name} on {problem.title}: {spent:.1f} s", flush=True)
 

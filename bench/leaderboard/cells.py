@@ -18,31 +18,32 @@ from fastcs.cli import field
 
 POLICIES = field.POLICIES | {"Optimistic(exact=False)": functools.partial(field.POLICIES["Optimistic"], exact=False)}
 YARDSTICKS = "Thompson", "Uniform"
-SCALES = 1e-4, 1e-3, 0.01, 0.1, 0.3, 1.0
+SCALES = 1e-5, 1e-4, 1e-3, 0.01, 0.1, 0.3, 1.0
 
 Cell = dict[str, Any]  # "published" and "tuned" are each a Result, or a text that says why there is none
 
 
 @dataclass(frozen=True)
 class Budget:
-    """What each policy may spend on one problem. Times are CPU seconds."""
+    """What each policy may spend on one problem, in one stage. Times are CPU seconds."""
 
-    limit: float  # for a timing run
-    share: float  # for each of tuning, the runs as published, and the tuned runs
-    fewest: int  # runs
+    rounds: int
+    limit: float  # for a run that is being timed
+    share: float  # for the runs that follow
+    fewest: int  # of those runs
     most: int
-    tuning_rounds: int
-    tuning_limit: float
 
-    @classmethod
-    def of(cls, problem: Problem, factor: float) -> "Budget":
-        if large(problem):
-            return cls(3.0 * factor, 1.5 * factor, 3, max(3, round(4 * factor)), problem.horizon // 10, factor)
-        return cls(1.5 * factor, 0.6 * factor, 3, max(3, round(20 * factor)), problem.horizon, 1.5 * factor)
+    def runs(self, seconds: float) -> int:
+        """As many as fit in the share, if each takes this long."""
+        return int(np.clip(self.share / seconds, self.fewest, self.most))
 
-    def runs(self, seconds: float, fewest: int) -> int:
-        """As many as fit in a share, if each takes this long."""
-        return int(np.clip(self.share / seconds, fewest, self.most))
+
+def budgets(problem: Problem, factor: float) -> tuple[Budget, Budget]:
+    """For the runs that are reported, and for tuning."""
+    rounds, most = problem.horizon, max(3, round(factor * (3 if large(problem) else 20)))
+    if large(problem):
+        return Budget(rounds, 3 * factor, 3 * factor, 3, most), Budget(rounds // 10, factor, factor, 1, most)
+    return Budget(rounds, 1.5 * factor, 0.5 * factor, 3, most), Budget(rounds, 1.5 * factor, factor, 1, most)
 
 
 def large(problem: Problem) -> bool:
@@ -102,23 +103,23 @@ def tunable(name: str) -> bool:
     return "radius_scale" in inspect.signature(POLICIES[name]).parameters
 
 
-def measure(name: str, problem: Problem, budget: Budget) -> Cell:
+def measure(name: str, problem: Problem, budget: Budget, tuning: Budget) -> Cell:
     if reason := unsupported(name, problem):
         return dict(published=reason, tuned=reason, tuning_runs=0)
     (reported, apart), playing = seeds(problem), functools.cache(functools.partial(play, name, problem))
 
     def final(scale: float) -> Result | str:
         if name in YARDSTICKS and scale == 1:  # every other policy's runs must have a partner
-            return playing(scale, problem.horizon, reported, budget.most, 10 * budget.limit)
-        if isinstance(timed := playing(scale, problem.horizon, apart, 1, budget.limit), str):
+            return playing(scale, budget.rounds, reported, budget.most, 10 * budget.limit)
+        if isinstance(timed := playing(scale, budget.rounds, apart, 1, budget.limit), str):
             return timed
-        runs = budget.runs(timed.seconds[0], budget.fewest)
-        return playing(scale, problem.horizon, reported, runs, 2 * budget.limit)
+        runs = budget.runs(timed.seconds[0])
+        return playing(scale, budget.rounds, reported, runs, 2 * budget.limit)
 
     def trial(scale: float, runs: int) -> Result | str:
-        return playing(scale, budget.tuning_rounds, apart, runs, budget.tuning_limit * min(runs, 2))
+        return playing(scale, tuning.rounds, apart, runs, tuning.limit * min(runs, 2))
 
-    best, runs = tune(trial, budget) if tunable(name) else (1.0, 0)
+    best, runs = tune(trial, tuning) if tunable(name) else (1.0, 0)
     return dict(published=final(1.0), tuned=best if isinstance(best, str) else final(best), tuning_runs=runs)
 
 
@@ -131,7 +132,7 @@ def tune(trial: Callable[[float, int], Result | str], budget: Budget) -> tuple[f
                 return result, 0
             break  # a wider set is seldom quicker
         times[scale] = result.seconds[0]
-    runs, regrets = budget.runs(sum(times.values()), 1), {}
+    runs, regrets = budget.runs(sum(times.values())), {}
     for scale in reversed(times):  # so that a tie goes to the scale nearest the published one
         if isinstance(result := trial(scale, runs), str):
             return result, 0

@@ -1,6 +1,7 @@
 """The leaderboard's page. Every statement about the results is computed from them."""
 
 import collections
+import dataclasses
 import importlib.metadata
 import os
 import platform
@@ -11,9 +12,9 @@ from pathlib import Path
 
 from bench import report
 from bench.leaderboard import picture
-from bench.leaderboard.cells import SCALES, Budget, large
+from bench.leaderboard.cells import SCALES, budgets, large
 from bench.leaderboard.scores import VARIANTS, Board, Ranking, defeats, difference, finished, paired
-from bench.suite import PROBLEMS, Problem
+from bench.suite import PROBLEMS, Problem, ball
 from bench.timing import figure
 from fastcs import Result
 
@@ -46,13 +47,19 @@ def table(header: str, lines: Iterable[Iterable[object]]) -> str:
     return report.markdown(heads, [line + [""] * (len(heads) - len(line)) for line in cells])
 
 
+def groups(problems: list[Problem]) -> Iterator[tuple[str, list[Problem], float]]:
+    """The title of each ranking, its problems, and the share of them that a policy must finish."""
+    yield "All problems", problems, 1
+    for family in dict.fromkeys(problem.family for problem in problems):
+        among = [problem for problem in problems if problem.family == family]
+        yield f"{family.capitalize()} outcomes", among, SHARE
+        if family == "logistic":
+            yield "All logistic problems but the ball", [one for one in among if one.offered is not ball], 1
+
+
 def write(path: Path, board: Board, budget: float, command: str) -> None:
     problems = list(dict.fromkeys(problem for _, problem in board))
-    families = dict.fromkeys(problem.family for problem in problems)
-    rankings = {"All problems": Ranking.of(board, problems, 1)} | {
-        f"{family.capitalize()} outcomes": Ranking.of(board, [one for one in problems if one.family == family], SHARE)
-        for family in families
-    }
+    rankings = {title: Ranking.of(board, among, share) for title, among, share in groups(problems) if among}
     path.parent.mkdir(parents=True, exist_ok=True)
     blocks = [
         "# Leaderboard",
@@ -62,7 +69,7 @@ def write(path: Path, board: Board, budget: float, command: str) -> None:
         "its `radius_scale` chosen on other instances of the problem. A scale below 1 explores less, and voids any "
         f"guarantee. `{command}` wrote this page; [the method](#method) is below.",
         *shown(rankings, path.with_suffix(".png")),
-        *standings(board, problems, rankings),
+        *standings(board, rankings),
         *losses(board),
         *method(board, budget),
         *details(board, problems),
@@ -83,14 +90,14 @@ def shown(rankings: dict[str, Ranking], path: Path) -> Iterator[str]:
         )
 
 
-def standings(board: Board, problems: list[Problem], rankings: dict[str, Ranking]) -> Iterator[str]:
+def standings(board: Board, rankings: dict[str, Ranking]) -> Iterator[str]:
     yield "## Rankings"
     yield (
         "A *ratio* is a policy's regret over that of `Thompson` as published, on the same runs. Ratios and seconds a "
         "run are geometric means over the problems that every policy in the table finished, both as published and "
-        "tuned. The first table has the policies that finished all problems. The others have those that finished two "
-        "thirds of one family's. So a ranking omits problems that are slow for some of its policies, which flatters "
-        "those policies' times."
+        "tuned. A table headed *All* has the policies that finished all its problems. The others have those that "
+        "finished two thirds of one family's. So those omit problems that are slow for some of their policies, which "
+        "flatters those policies' times. Neighbours in a table often differ by less than chance."
     )
     for title, ranking in rankings.items():
         yield f"### {title}"
@@ -98,13 +105,13 @@ def standings(board: Board, problems: list[Problem], rankings: dict[str, Ranking
         if not ranking.problems:
             yield "These policies finished no problem in common."
             continue
-        within = [problem for problem in problems if title.split()[0].lower() in ("all", problem.family)]
+        within = ranking.candidates
         omitted = [problem.title for problem in within if problem not in ranking.problems]
         able = {name for (name, one), cell in board.items() if one in within and "not for" not in str(cell["tuned"])}
         text = f"Problems ranked: {len(ranking.problems)} of {len(within)}. "
         text += f"The least regret is `{next(iter(published))}`'s as published, and `{next(iter(tuned))}`'s tuned."
         text += f" Left out: {'; '.join(omitted)}." * bool(omitted)
-        if title != "All problems" and (absent := sorted(able - published.keys())):
+        if absent := sorted(able - published.keys()):
             text += f" Not ranked, for finishing too few: {quoted(absent)}."
         yield text
         yield table(
@@ -141,12 +148,11 @@ def losses(board: Board) -> Iterator[str]:
                 lines.append([*ways, *regrets, *difference(*pair)[:2]])
         yield "\n".join(sentences)
         if lines:
-            heads = "rivals that beat it | leader | its regret | leader's regret | difference | s.e."
+            heads = "rivals that beat it | leader | our regret | leader's regret | difference | s.e."
             yield table(f"problem | `{name}` | rivals | {heads}", lines)
 
 
 def method(board: Board, factor: float) -> Iterator[str]:
-    usual, big = (Budget.of(next(one for one in PROBLEMS if large(one) == size), factor) for size in (False, True))
     tuned = [cell for cell in board.values() if cell["tuning_runs"] and isinstance(cell["tuned"], Result)]
     least = sum(cell["tuned"].settings["radius_scale"] == SCALES[0] for cell in tuned)
     both = [cell for cell in tuned if isinstance(cell["published"], Result)]
@@ -159,22 +165,19 @@ def method(board: Board, factor: float) -> Iterator[str]:
         "order, and are told a norm bound a quarter above the truth. Those that take a horizon are told it. The "
         "baselines are our implementations, with [these departures](baselines.md) from their papers. The constants "
         "of `Guarded` and `BayesUCB` were chosen on the problems that are not marked as held out, which favours them "
-        "there as published."
+        "there as published. For multinomial outcomes, `Optimistic` is the same with or without `exact=False`."
     )
     yield (
         "Every policy has the same budget of CPU time on a problem. A *large* problem has a million rounds, or 200 "
         "columns."
     )
     yield table(
-        "budget | usual problem | large problem",
-        [
-            ["limit, in seconds a run", usual.limit, big.limit],
-            ["share, in seconds", usual.share, big.share],
-            ["fewest runs", usual.fewest, big.fewest],
-            ["most runs", usual.most, big.most],
-            ["part of the rounds played in tuning", "all", "the first tenth"],
-            ["limit in tuning, in seconds a run", usual.tuning_limit, big.tuning_limit],
-        ],
+        "problem | stage | part of the rounds | limit, seconds a run | share, seconds | fewest runs | most runs",
+        (
+            [size, stage, f"{budget.rounds / problem.horizon:.0%}", *dataclasses.astuple(budget)[1:]]
+            for size, problem in {"large" if large(one) else "usual": one for one in PROBLEMS}.items()
+            for stage, budget in zip(("playing", "tuning"), budgets(problem, factor), strict=True)
+        ),
     )
     yield "\n".join(
         [
@@ -186,12 +189,13 @@ def method(board: Board, factor: float) -> Iterator[str]:
             "  No mean is over only the runs that finished.",
             f"- **Tuning** is for each policy on each problem. The scales are {listed(f'{x:g}' for x in SCALES)}.",
             "  They are timed in that order, up to the first that is too slow. Those before it play the same separate",
-            "  instances, as many as fit in one share and at least one. The scale with the least mean regret is then",
+            "  instances, as many as fit in the share for them all. The scale with the least mean regret is then",
             "  timed as above, and plays the reported instances. `Greedy` and `Uniform` have nothing to tune.",
         ]
     )
     yield (
-        "Tuning on so few runs is noisy. It tends to choose too little exploration, whose cost comes in rare bad runs "
+        "Tuning on so few runs is noisy, and more so for slow policies, which get fewer. "
+        "It tends to choose too little exploration, whose cost comes in rare bad runs "
         f"or late rounds. Of {len(both)} tuned results with a published one beside them, {worse} have more regret than "
         f"it. Of all {len(tuned)}, {least} have the smallest scale, so a still smaller one might do better. Regret on "
         "fixed arms has a long tail, so standard errors from a few runs are rough. They also take the chosen scale as "

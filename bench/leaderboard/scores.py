@@ -62,7 +62,8 @@ class Score:
 
 @dataclass(frozen=True)
 class Ranking:
-    problems: list[Problem]
+    candidates: list[Problem]
+    problems: list[Problem]  # those of them that the scores are over
     scores: dict[str, dict[str, Score]]  # by variant and then policy, least regret first
 
     @classmethod
@@ -76,4 +77,5 @@ class Ranking:
         ranked = [name for name in names if sum(name in found for found in done.values()) >= share * len(problems)]
         shared = [problem for problem in problems if done[problem] >= {*ranked, "Thompson"}]
         scores = {way: {name: Score.of(board, name, way, shared) for name in ranked if shared} for way in VARIANTS}
-        return cls(shared, {way: dict(sorted(scores[way].items(), key=lambda item: item[1].ratio)) for way in VARIANTS})
+        ordered = {way: dict(sorted(scores[way].items(), key=lambda item: item[1].ratio)) for way in VARIANTS}
+        return cls(problems, shared, ordered)
