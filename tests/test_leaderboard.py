@@ -68,11 +68,14 @@ def test_work_that_hangs_or_fails_is_reported_and_work_that_is_killed_is_not():
         limited(lambda: signal.raise_signal(signal.SIGKILL), 60)
 
 
-def test_tuning_takes_the_best_scale_before_the_first_that_is_too_slow():
+def test_tuning_takes_the_best_scale_that_is_quick_enough():
     def trial(scale, runs):
         return TOO_SLOW if scale == 0.1 else result([{0.001: 2, 1.0: 1}.get(scale, 5)] * runs)
 
-    assert cells.tune(trial, cells.Budget(100, 1, 6, 1, 20)) == (0.001, 3)
+    budget = cells.Budget(rounds=100, limit=1, share=6, fewest=1, most=20)
+    assert cells.tune(trial, budget, patient=False) == (0.001, 3)
+    assert cells.tune(trial, budget, patient=True) == (1, 2)
+    assert cells.tune(lambda scale, runs: TOO_SLOW, budget, patient=True) == (TOO_SLOW, 0)
     assert not set.intersection(*map(set, zip(*map(cells.seeds, suite.PROBLEMS), strict=True)))
 
 

@@ -119,19 +119,26 @@ def measure(name: str, problem: Problem, budget: Budget, tuning: Budget) -> Cell
     def trial(scale: float, runs: int) -> Result | str:
         return playing(scale, tuning.rounds, apart, runs, tuning.limit * min(runs, 2))
 
-    best, runs = tune(trial, tuning) if tunable(name) else (1.0, 0)
-    return dict(published=final(1.0), tuned=best if isinstance(best, str) else final(best), tuning_runs=runs)
+    published = final(1.0)
+    best, runs = tune(trial, tuning, patient=published != TOO_SLOW) if tunable(name) else (1.0, 0)
+    return dict(published=published, tuned=best if isinstance(best, str) else final(best), tuning_runs=runs)
 
 
-def tune(trial: Callable[[float, int], Result | str], budget: Budget) -> tuple[float | str, int]:
-    """The scale with the least regret, or why there is none; and the number of runs that each scale played."""
+def tune(trial: Callable[[float, int], Result | str], budget: Budget, patient: bool) -> tuple[float | str, int]:
+    """The scale with the least regret, or why there is none; and the number of runs that each scale played.
+
+    A scale that is too slow is passed over. Unless the search is `patient`, so are all larger ones.
+    """
     times = {}
     for scale in SCALES:
-        if isinstance(result := trial(scale, 1), str):
-            if result != TOO_SLOW or not times:
-                return result, 0
-            break  # a wider set is seldom quicker
-        times[scale] = result.seconds[0]
+        if isinstance(result := trial(scale, 1), Result):
+            times[scale] = result.seconds[0]
+        elif result != TOO_SLOW:
+            return result, 0
+        elif not patient:
+            break
+    if not times:
+        return TOO_SLOW, 0
     runs, regrets = budget.runs(sum(times.values())), {}
     for scale in reversed(times):  # so that a tie goes to the scale nearest the published one
         if isinstance(result := trial(scale, runs), str):

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import importlib.metadata
 import os
 import platform
@@ -74,8 +75,16 @@ def write(path: Path, board: Board, budget: float, command: str) -> None:
         *method(board, budget),
         *details(board, problems),
     ]
-    wrap = textwrap.TextWrapper(120, break_long_words=False, break_on_hyphens=False).fill
-    path.write_text("\n\n".join(block if block[0] in "|!-" else wrap(block) for block in blocks) + "\n", "utf-8")
+    path.write_text("\n\n".join(map(wrapped, blocks)) + "\n", "utf-8")
+
+
+def wrapped(block: str) -> str:
+    """Each line of prose, or item of a list, broken to the manual's width."""
+    fill = functools.partial(textwrap.fill, width=120, break_long_words=False, break_on_hyphens=False)
+    lines = block.split("\n")
+    return "\n".join(
+        line if line[0] in "|!" else fill(line, subsequent_indent="  " * (line[0] == "-")) for line in lines
+    )
 
 
 def shown(rankings: dict[str, Ranking], path: Path) -> Iterator[str]:
@@ -179,27 +188,28 @@ def method(board: Board, factor: float) -> Iterator[str]:
             for stage, budget in zip(("playing", "tuning"), budgets(problem, factor), strict=True)
         ),
     )
-    yield "\n".join(
-        [
-            "- **Timing.** One run is timed on a separate instance. If it passes the limit, the policy is *too slow*.",
-            "  Otherwise it gets as many runs as fit in the share, between the fewest and the most. So their number is",
-            "  fixed before any of them is played. `Thompson` and `Uniform` as published always get the most, and",
-            "  ten times the limit, so that every run has their regret beside it.",
-            "- **Playing.** If the runs average over twice the limit, all are discarded, and the policy is too slow.",
-            "  No mean is over only the runs that finished.",
-            f"- **Tuning** is for each policy on each problem. The scales are {listed(f'{x:g}' for x in SCALES)}.",
-            "  They are timed in that order, up to the first that is too slow. Those before it play the same separate",
-            "  instances, as many as fit in the share for them all. The scale with the least mean regret is then",
-            "  timed as above, and plays the reported instances. `Greedy` and `Uniform` have nothing to tune.",
-        ]
+    yield (
+        "- **Timing.** One run is timed on a separate instance. If it passes the limit, the policy is *too slow*. "
+        "Otherwise it gets as many runs as fit in the share, between the fewest and the most. So their number is fixed "
+        "before any of them is played. `Thompson` and `Uniform` as published always get the most, and ten times the "
+        "limit, so that every run has their regret beside it.\n"
+        "- **Playing.** If the runs average over twice the limit, all are discarded, and the policy is too slow. No "
+        "mean is over only the runs that finished.\n"
+        f"- **Tuning** is for each policy on each problem. The scales are {listed(f'{x:g}' for x in SCALES)}. They are "
+        "timed in that order, and any that is too slow is dropped. If the policy is too slow as published, all larger "
+        "scales are dropped with it. The rest play the same separate instances, as many as fit in the share for them "
+        "all. The scale with the least mean regret is then timed as above, and plays the reported instances. `Greedy` "
+        "and `Uniform` have nothing to tune."
     )
     yield (
         "Tuning on so few runs is noisy, and more so for slow policies, which get fewer. "
         "It tends to choose too little exploration, whose cost comes in rare bad runs "
         f"or late rounds. Of {len(both)} tuned results with a published one beside them, {worse} have more regret than "
         f"it. Of all {len(tuned)}, {least} have the smallest scale, so a still smaller one might do better. Regret on "
-        "fixed arms has a long tail, so standard errors from a few runs are rough. They also take the chosen scale as "
-        "given. `python -m bench.leaderboard --budget 10` allows ten times the time and the runs."
+        "fixed arms has a long tail, and a few runs usually miss it. That flatters a policy that hardly explores, in its "
+        "regret, its standard error and its rank, so **distrust a tuned result from three or four runs**. Standard "
+        "errors also take the chosen scale as given. "
+        "`python -m bench.leaderboard --budget 10` allows ten times the time and the runs."
     )
     yield (
         f"The processor is {machine()}. Times are CPU seconds of one thread, and include the simulator but not "
