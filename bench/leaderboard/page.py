@@ -206,8 +206,8 @@ def method(board: Board, factor: float) -> Iterator[str]:
         "It tends to choose too little exploration, whose cost comes in rare bad runs "
         f"or late rounds. Of {len(both)} tuned results with a published one beside them, {worse} have more regret than "
         f"it. Of all {len(tuned)}, {least} have the smallest scale, so a still smaller one might do better. Regret on "
-        "fixed arms has a long tail, and a few runs usually miss it. That flatters a policy that hardly explores, in its "
-        "regret, its standard error and its rank, so **distrust a tuned result from three or four runs**. Standard "
+        "fixed arms has a long tail, and a few runs usually miss it. That flatters a policy that hardly explores, in "
+        "its regret, its standard error and its rank, so **distrust a tuned result from three or four runs**. Standard "
         "errors also take the chosen scale as given. "
         "`python -m bench.leaderboard --budget 10` allows ten times the time and the runs."
     )
