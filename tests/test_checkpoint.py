@@ -1,6 +1,7 @@
 """Studies that are stopped, killed and resumed."""
 
 import errno
+import functools
 import io
 import json
 import logging
@@ -17,6 +18,7 @@ import pytest
 
 import fastcs
 from fastcs import Environment, arms, policies, rules, storage
+from fastcs._chunks import chunks
 from fastcs.simulation import checkpoint, jobs
 from fastcs.simulation.run import Run
 from tests.plugins import Leader, growing_arms, jitted_arms, jitted_leader
@@ -40,6 +42,7 @@ def starts(monkeypatch):
                 raise KeyboardInterrupt
 
     monkeypatch.setattr(Run, "play", watched)
+    monkeypatch.setattr("fastcs.simulation.run.chunks", functools.partial(chunks, most=128))  # however fast the run is
     monkeypatch.setattr(jobs, "KEEP_EVERY", 0)
     monkeypatch.setattr(jobs, "KEEP_RATIO", 0)
     return seen

@@ -386,13 +386,15 @@ def test_the_brackets_hold_while_a_hessian_is_kept(family, dim, S):
 @pytest.mark.parametrize("length", [0.05, 3.0])
 def test_a_kept_hessian_is_within_its_drift(family, length):
     X, y, theta = sample(family, 150, 7)
-    stream, model, size = fitted(family, X, y)._stream, Quadratic(theta.size), theta.size
+    cs, model, size = fitted(family, X[:37], y[:37]), Quadratic(theta.size), theta.size
+    stream = cs._stream
     scan, problem = (
         Scan(Coordinates(stream.history, family.logits), stream.link),
         sets.Problem(twin_family(family), X, y),
     )
-    scan.coordinates.update()
     scan.measure(model, 0, 37)
+    cs.update(X[37:], y[37:])
+    scan.coordinates.update()
     scan.add(model, 37, 150)
     for step in length * unit_ball(np.random.default_rng(0), 3, size):
         model.point[:size] += step

@@ -57,7 +57,7 @@ class ReducedRegion(Region):
             self.part, self.phi = LikelihoodRegion(self.reduced), zeros(room)
         self.room = room
 
-    def start_tracking(self, directions: int) -> None:
+    def start_tracking(self, directions: Matrix) -> None:
         self.whole.start_tracking(directions)
 
     @method
