@@ -17,6 +17,7 @@ import time
 import pytest
 from threadpoolctl import threadpool_limits
 
+import fastcs
 from bench import report
 from bench.report import Row
 from bench.timing import ROOT, duration, figure, normal_seconds, play, seconds
@@ -34,6 +35,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.stash[ROWS] = []
+    fastcs.precompile()  # so that no time includes compiling
 
 
 class Case:

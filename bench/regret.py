@@ -290,5 +290,6 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if unknown := set(options.parts) - parts.keys():
         parser.error(f"there is no part {min(unknown)}")
+    fastcs.precompile()
     for part in options.parts or parts:
         parts[part]()

@@ -1,7 +1,7 @@
 """Look for cliffs: each feature through each interface, over dimensions, numbers of arms and kinds of arms.
 
     python -m bench.sweep                      one of the three at a time, from d = 5 and 20 uniform arms
-    python -m bench.sweep --cross              every combination, which takes hours
+    python -m bench.sweep --cross              every combination, which takes hours; with --budget 0.01, minutes
     python -m bench.sweep --cross -k '^default/simulate/d50/k20/'
 
 A cell plays until its budget is spent or its listed arms run out. Its cost is the mean time of a round, or of a row,
@@ -26,7 +26,7 @@ from threadpoolctl import threadpool_limits
 from bench import loops, problems, report
 from bench.problems import FAMILIES, POLICIES
 from bench.timing import ROOT, Step, Trace, duration, figure, normal_seconds, play, seconds, trace
-from fastcs import ConfidenceSequence, arms, cli, jit
+from fastcs import ConfidenceSequence, arms, cli, jit, precompile
 
 DIMS, COUNTS = (5, 2, 20, 50, 100), (20, 2, 1000)
 KINDS = {
@@ -196,5 +196,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    precompile()
     with threadpool_limits(1):
         main()

@@ -65,7 +65,7 @@ def maker(name: str, problem: Problem) -> functools.partial:
 
 
 def unsupported(name: str, problem: Problem) -> str | None:
-    """Why the policy cannot play the problem, if so. It plays two rounds to find out, which compiles all it needs."""
+    """Why the policy cannot play the problem, if so. It plays two rounds to find out."""
     other_family = "not for this family"
     if field.made_for(name.partition("(")[0]) not in (None, problem.family):
         return other_family

@@ -106,18 +106,12 @@ class Guard(SetAgent):
 
     @method
     def select(self) -> int:
-        _catch_up(self)
-        proposer, bounds, count = self.proposer, self.bounds, self.count
-        bounds.survey(self.columns, count)
-        offer(proposer, count)
-        for j in range(self.dim):
-            for s in range(0, count, WIDTH):
-                store(proposer.columns, j, s, load(self.columns, j, s))
-        choice = proposer.select()
-        if not 0 <= choice < count:
+        present(self)
+        choice = self.proposer.select()
+        if not 0 <= choice < self.count:
             raise ValueError("the proposer's select must return the index of one of the arms")
-        choice, charge, width, overruled = _verdict(self, choice)
-        _book(self, choice, charge, width, overruled)
+        choice, charge, width, overruled = verdict(self, choice)
+        record_play(self, choice, charge, width, overruled)
         return choice
 
     @method
@@ -133,7 +127,7 @@ class Guard(SetAgent):
         self.bounds.survey(self.columns, self.count)
         for i in range(self.count):
             self.work = poll(self.work + self.count)
-            played[i] = _verdict(self, i)[0]
+            played[i] = verdict(self, i)[0]
 
     @method
     def select_vector(self, solid: bool, out: Vector) -> None:
@@ -152,7 +146,7 @@ class Guard(SetAgent):
             copy(out, self.optimistic)
             _survey_one(self, out)
             charge, width = _price(self.bounds, 0, self.peak)
-        _book(self, 0, charge, width, overruled)
+        record_play(self, 0, charge, width, overruled)
 
     @method
     def covers(self) -> bool:
@@ -202,8 +196,20 @@ def _price(bounds: Bounds, i: int, rival: float) -> tuple[float, float]:
     return charge if charge < math.inf else math.inf, max(width, 0.0) if bounded else math.inf
 
 
+@inline
+def present(guard: Guard) -> None:
+    """Bound the arms on offer, and offer them to the proposer."""
+    _catch_up(guard)
+    proposer, count = guard.proposer, guard.count
+    guard.bounds.survey(guard.columns, count)
+    offer(proposer, count)
+    for j in range(guard.dim):
+        for s in range(0, count, WIDTH):
+            store(proposer.columns, j, s, load(guard.columns, j, s))
+
+
 @kernel
-def _verdict(guard: Guard, proposal: int) -> tuple[int, float, float, bool]:
+def verdict(guard: Guard, proposal: int) -> tuple[int, float, float, bool]:
     """After a survey: the arm to play, its charge and width, and whether the proposal is overruled."""
     bounds, count = guard.bounds, guard.count
     charge, width = _price(bounds, proposal, best(bounds.high, count, proposal)[1])
@@ -221,7 +227,7 @@ def _take_doubts(guard: Guard) -> None:
 
 
 @inline
-def _book(guard: Guard, i: int, charge: float, width: float, overruled: bool) -> None:
+def record_play(guard: Guard, i: int, charge: float, width: float, overruled: bool) -> None:
     book(guard.account, charge, width, overruled)
     if guard.bounds.enclosed:  # if not, one more row seldom changes that, and each attempt is a slow fit
         guard.leverage += guard.bounds.leverage(i)

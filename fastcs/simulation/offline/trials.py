@@ -1,9 +1,8 @@
 """Choices that can be dropped. Most rows of a log are passed over, and a policy must not count those as played."""
 
 from fastcs._numba import State, method
-from fastcs._numba.lanes import WIDTH, load, store
-from fastcs.components.agent import Agent, best, offer
-from fastcs.policies.guarded.agent import Guard, _book, _verdict
+from fastcs.components.agent import Agent, best
+from fastcs.policies.guarded.agent import Guard, present, record_play, verdict
 from fastcs.policies.scoring import Scorer
 
 
@@ -66,18 +65,11 @@ class _GuardTrial(Trial):
 
     @method
     def propose(self) -> int:
-        guard, proposer = self.guard, self.guard.proposer
-        if guard.due():
-            guard.refresh()
-        guard.bounds.survey(guard.columns, guard.count)
-        offer(proposer, guard.count)
-        for j in range(guard.dim):
-            for s in range(0, guard.count, WIDTH):
-                store(proposer.columns, j, s, load(guard.columns, j, s))
-        self.choice, self.charge, self.width, self.overruled = _verdict(guard, self.inner.propose())
+        present(self.guard)
+        self.choice, self.charge, self.width, self.overruled = verdict(self.guard, self.inner.propose())
         return self.choice
 
     @method
     def confirm(self) -> None:
         self.inner.confirm()
-        _book(self.guard, self.choice, self.charge, self.width, self.overruled)
+        record_play(self.guard, self.choice, self.charge, self.width, self.overruled)
