@@ -221,7 +221,7 @@ def check_iterates(cs, X, y, x, source, start):
     if source == NEAREST and solver.problem.ready():
         while not solver.problem.cache.places.filled:  # scans at one site, as if each came in a later round
             solver.problem.cache.used[:] = 0
-            solver.problem.cache.miss(solver.model.point, 1e-6)
+            solver.problem.cache.miss(solver.model.point, 1e-6 * (1 + np.linalg.norm(solver.model.point)))
     solver.model.point[:] = solver.inner + start * (solver.best - solver.inner)
     solver.begin(arm, -np.inf, np.inf)
     brackets, columns = [], zeros(np.size(x), 1)
