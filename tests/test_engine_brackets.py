@@ -395,7 +395,7 @@ def test_a_kept_hessian_is_within_its_drift(family, length):
     scan.measure(model, 0, 37)
     cs.update(X[37:], y[37:])
     scan.coordinates.update()
-    scan.add(model, 37, 150)
+    scan.add(model, 37)
     for step in length * unit_ball(np.random.default_rng(0), 3, size):
         model.point[:size] += step
         scan.slope(model, 150)

@@ -82,3 +82,14 @@ def test_rows_after_the_last_look_count_in_the_warnings(every):
     with pytest.warns(ModelWarning) as caught:
         ConfidenceSequence(Poisson(1.0), dim=3).track(X, 30 * y, every=every)
     assert any("overdispersed" in str(warning.message) for warning in caught)
+
+
+@pytest.mark.parametrize("family", [Logistic(), Poisson(1.0)], ids=str)
+def test_looks_take_in_weights_and_offsets(family):
+    (X, y, _), rng = sample(family, 700), np.random.default_rng(1)
+    weights, offset = rng.uniform(0.2, 1, 700), rng.normal(0, 0.1, 700)
+    tracked, asked = (ConfidenceSequence(family, dim=3) for _ in range(2))
+    found = np.array(tracked.track(X, y, weights=weights, offset=offset, every=7, tol=1e-4))[:, -1]
+    asked.update(X, y, weights=weights, offset=offset)
+    excess = (found - asked.interval()) / (asked.interval() - asked.estimate)
+    assert (excess > -1.1e-6).all() and (excess < 1e-4).all()

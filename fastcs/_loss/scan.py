@@ -7,7 +7,7 @@ from fastcs._loss.history import BLOCK, block_offsets
 from fastcs._loss.quadratic import Quadratic
 from fastcs._math.elementary import compensated
 from fastcs._math.linalg import add_products, combine, copy, dot, fill, project
-from fastcs._numba import Matrix, State, Tensor, Vector, inline, kernel, method
+from fastcs._numba import Matrix, State, Tensor, Vector, inline, method
 from fastcs._numba.interrupts import poll
 from fastcs._numba.lanes import WIDTH, flat, largest, load, maximum, prefetch, row, splat, store, total, zeros
 from fastcs.components.loss import Loss
@@ -23,7 +23,8 @@ class Scan(State):
     scaled: Matrix
     sums: Tensor  # for each pair of logits, the lower triangle of its block of the Hessian, then a row of gradient
     slopes: Tensor  # for each logit, the gradient as sums in lanes
-    part: Matrix  # the end of a block, moved to the front: covariates, outcomes, weights and offsets
+    single: Matrix  # one row's outcome and weight,
+    curvature: Vector  # and its second derivatives for one logit, times its covariates
     work: int  # the count for `poll`
 
     def __init__(self, coordinates: Coordinates, link: Loss) -> None:
@@ -31,15 +32,23 @@ class Scan(State):
         dim, K = coordinates.history.dim, link.logits
         pairs = K * (K + 1) // 2
         self.z, self.terms = zeros(K, BLOCK), zeros(max(1 + K + pairs, 6), BLOCK)
-        self.scaled, self.part, self.sums = zeros(dim + 1, BLOCK), zeros(dim + 3, BLOCK), zeros(pairs, dim + 2, dim)
-        self.slopes = zeros(K, dim + 3, WIDTH)
+        self.scaled, self.sums = zeros(dim + 1, BLOCK), zeros(pairs, dim + 2, dim)
+        self.slopes, self.single, self.curvature = zeros(K, dim + 3, WIDTH), zeros(2, WIDTH), zeros(K * dim)
 
     @method
     def block(self, point: Vector, block: int, length: int) -> float:
         """Fill in `z` and `terms` for the first rows of a block, and return their loss."""
         history = self.coordinates.history
-        X, rows = covariates(self.coordinates, block), row(history.blocks, block)
-        return _terms(self, point, X, rows, block_offsets(history, block), length)
+        dim, rows = history.dim, row(history.blocks, block)
+        for k in range(len(self.z)):
+            project(row(self.z, k), covariates(self.coordinates, block), point, k * dim, dim, length)
+        for s in range(0, length * history.shifted, WIDTH):  # only families with one logit have offsets
+            store(self.z, 0, s, load(self.z, 0, s) + load(block_offsets(history, block), s))
+        self.link.terms(self.z, row(rows, dim), row(rows, dim + 1), length, self.terms)
+        sums = splat(0.0)
+        for s in range(0, length, WIDTH):
+            sums += load(self.terms, 0, s)
+        return total(sums)
 
     @method
     def higher(self, block: int) -> None:
@@ -60,24 +69,33 @@ class Scan(State):
 
     @method
     def measure(self, model: Quadratic, start: int, stop: int) -> None:
-        """Make the model exact for a range of stored rows, which ends a block or the history."""
+        """Make the model exact for a range of stored rows, which starts a block and ends one or the history."""
         model.value, model.error, model.slope_error, model.drift, model.keep = 0.0, 0.0, 0.0, 0.0, False
         copy(model.origin, model.point)
         fill(model.gradient, 0.0)
         fill(flat(model.hessian, 0), 0.0)
-        self.add(model, start, stop)
+        self.add_blocks(model, start, stop)
 
     @method
-    def add(self, model: Quadratic, start: int, stop: int) -> None:
-        """Add such a range of rows to the model."""
+    def add(self, model: Quadratic, start: int) -> None:
+        """Add the stored rows from any one on."""
+        size, value = self.coordinates.history.size, 0.0
+        whole = min((start + BLOCK - 1) // BLOCK * BLOCK, size)
+        for place in range(start, whole):
+            value += _add_row(self, model, place // BLOCK, place % BLOCK)
+        model.value += value
+        if whole < size:
+            self.add_blocks(model, whole, size)
+
+    @method
+    def add_blocks(self, model: Quadratic, start: int, stop: int) -> None:
+        """Add a range such as `measure` takes."""
         dim, K, terms, scaled, sums = self.coordinates.history.dim, len(self.z), self.terms, self.scaled, self.sums
         fill(flat(sums, 0), 0.0)
         value = lost = 0.0
-        while start < stop:
-            block, first = start // BLOCK, start % BLOCK
-            length, X = min(BLOCK - first, stop - start), self.part if first else covariates(self.coordinates, block)
-            loss = _part(self, model.point, block, first, length) if first else self.block(model.point, block, length)
-            (value, lost), start, pair = compensated(value, lost, loss), start + length, 0
+        for first in range(start, stop, BLOCK):
+            length, X, pair = min(BLOCK, stop - first), covariates(self.coordinates, first // BLOCK), 0
+            value, lost = compensated(value, lost, self.block(model.point, first // BLOCK, length))
             for k in range(K):
                 for other in range(k + 1):
                     poll_block(self, dim * dim // 2)
@@ -155,33 +173,28 @@ def _add_slopes(out: Matrix, X: Matrix, dim: int, v: Vector, length: int) -> Non
         store(out, j + 3, 0, d)
 
 
-@kernel
-def _terms(scan: Scan, point: Vector, X: Matrix, rows: Matrix, offsets: Vector, length: int) -> float:
-    """`Scan.block`, for covariates X, and outcomes and weights that stand in `rows` as they do in a block."""
-    history = scan.coordinates.history
-    dim = history.dim
-    for k in range(len(scan.z)):
-        project(row(scan.z, k), X, point, k * dim, dim, length)
-    for s in range(0, length * history.shifted, WIDTH):  # only families with one logit have offsets
-        store(scan.z, 0, s, load(scan.z, 0, s) + load(offsets, s))
-    scan.link.terms(scan.z, row(rows, dim), row(rows, dim + 1), length, scan.terms)
-    sums = splat(0.0)
-    for s in range(0, length, WIDTH):
-        sums += load(scan.terms, 0, s)
-    return total(sums)
-
-
 @inline
-def _part(scan: Scan, point: Vector, block: int, first: int, length: int) -> float:
-    """`Scan.block`, for rows from the middle of a block."""
-    history, part = scan.coordinates.history, scan.part
-    dim, X, rows = history.dim, covariates(scan.coordinates, block), row(history.blocks, block)
-    for j in range(dim + 3):
-        source = row(X, j) if j < dim else row(rows, j) if j < dim + 2 else block_offsets(history, block)
-        store(part, j, (length - 1) & -WIDTH, splat(0.0))
-        for s in range(length):
-            part[j, s] = source[first + s]
-    return _terms(scan, point, part, part, row(part, dim + 2), length)
+def _add_row(scan: Scan, model: Quadratic, block: int, s: int) -> float:
+    """Add one row to the gradient and the Hessian, and return its loss."""
+    history, X, K, terms = scan.coordinates.history, covariates(scan.coordinates, block), len(scan.z), scan.terms
+    dim, scan.work = history.dim, poll(scan.work + 100 + model.hessian.size)
+    for k in range(K):
+        z = block_offsets(history, block)[s]
+        for j in range(dim):
+            z += X[j, s] * model.point[k * dim + j]
+        store(scan.z, k, 0, splat(z))
+    for i in range(2):
+        store(scan.single, i, 0, splat(history.blocks[block, dim + i, s]))
+    scan.link.terms(scan.z, row(scan.single, 0), row(scan.single, 1), 1, terms)
+    for k in range(K):
+        for other in range(K):
+            pair = max(k, other) * (max(k, other) + 1) // 2 + min(k, other)
+            for j in range(dim):
+                scan.curvature[other * dim + j] = terms[1 + K + pair, 0] * X[j, s]
+        for i in range(dim):
+            model.gradient[k * dim + i] += terms[1 + k, 0] * X[i, s]
+            combine(row(model.hessian, k * dim + i), 1.0, row(model.hessian, k * dim + i), X[i, s], scan.curvature)
+    return terms[0, 0]
 
 
 @inline

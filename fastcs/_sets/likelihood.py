@@ -125,7 +125,8 @@ class LikelihoodRegion(Region):
             self.unsettled += not settled
             if slot >= 0 and settled:
                 self.bookmarks.keep(slot)
-        likelihood.coordinates.parameter(theta, solver.best)
+        if slot < 0:  # a look wants only the value
+            likelihood.coordinates.parameter(theta, solver.best)
         return solver.value.high
 
     @method

@@ -130,8 +130,8 @@ class Likelihood(Problem):
     @method
     def extend(self, model: Quadratic, rows: int) -> None:
         """Bring up to date a model that was made when there were so many rows. They must not have been merging."""
-        self.scan.add(model, rows, self.rows)
-        model.rounding = max(_allow(self, model), model.rounding) + EPSILON * abs(model.value)
+        self.scan.add(model, rows)
+        model.rounding = max(_allow(self, model), model.rounding) + 2 * EPSILON * abs(model.value)
 
     @method
     def approximate(self, model: Quadratic, source: int, level: float, tolerance: float) -> int:
