@@ -21,7 +21,7 @@ from fastcs import Result
 
 OURS = "Guarded", "Optimistic"
 WAYS = {"published": "as published", "tuned": "tuned"}
-SHARE = 2 / 3  # of a family's problems, which a policy must finish to be ranked
+SHARE = 1 / 2  # of a family's problems, which a policy must finish to be ranked
 
 
 def machine() -> str:
@@ -105,7 +105,7 @@ def standings(board: Board, rankings: dict[str, Ranking]) -> Iterator[str]:
         "A *ratio* is a policy's regret over that of `Thompson` as published, on the same runs. Ratios and seconds a "
         "run are geometric means over the problems that every policy in the table finished, both as published and "
         "tuned. A table headed *All* has the policies that finished all its problems. The others have those that "
-        "finished two thirds of one family's. So those omit problems that are slow for some of their policies, which "
+        "finished half of one family's. So those omit problems that are slow for some of their policies, which "
         "flatters those policies' times. Neighbours in a table often differ by less than chance."
     )
     for title, ranking in rankings.items():
